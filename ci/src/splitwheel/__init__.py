@@ -1,0 +1,1 @@
+"""Builds, audits and verifies split wheels. The command line is the public interface."""

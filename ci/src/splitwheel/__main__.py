@@ -1,0 +1,3 @@
+from splitwheel.cli.app import main
+
+main()

@@ -1,0 +1,14 @@
+"""How the verbs tell the command line what they are doing, since only it prints."""
+
+from contextlib import AbstractContextManager, nullcontext
+
+
+class Progress:
+    """Says nothing. The command line overrides it."""
+
+    def step(self, title: str) -> AbstractContextManager[None]:
+        """Wraps one piece of work that takes a while."""
+        return nullcontext()
+
+
+SILENT = Progress()

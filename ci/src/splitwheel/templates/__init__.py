@@ -1,0 +1,1 @@
+"""The only original of every file that `splitwheel init` manages."""
