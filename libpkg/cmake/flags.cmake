@@ -1,0 +1,45 @@
+# Compiler settings that every target shares.
+foreach(language CXX CUDA)
+  set(CMAKE_${language}_STANDARD 17)
+  set(CMAKE_${language}_STANDARD_REQUIRED ON)
+  set(CMAKE_${language}_EXTENSIONS OFF)
+  set(CMAKE_${language}_VISIBILITY_PRESET hidden)
+endforeach()
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+
+add_library(pkg_warnings INTERFACE)
+if(MSVC)
+  set(cxx_warnings /W4 $<$<BOOL:${PKG_WERROR}>:/WX>)
+  set(cuda_warnings -Xcompiler=/W3)
+else()
+  set(cxx_warnings -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
+                   $<$<BOOL:${PKG_WERROR}>:-Werror>)
+  # The host code that nvcc generates is not pedantic C++.
+  set(cuda_warnings -Xcompiler=-Wall,-Wextra)
+endif()
+if(PKG_WERROR)
+  list(APPEND cuda_warnings --Werror=all-warnings)
+endif()
+target_compile_options(pkg_warnings INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${cxx_warnings}>"
+                                              "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_warnings}>")
+
+# Codes must not depend on whether a compiler fuses a multiply with an add.
+add_library(pkg_exact_math INTERFACE)
+if(MSVC)
+  target_compile_options(pkg_exact_math INTERFACE /fp:precise)
+  add_compile_definitions(_CRT_SECURE_NO_WARNINGS)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:/Brepro>)
+else()
+  target_compile_options(pkg_exact_math INTERFACE -fno-fast-math -ffp-contract=off)
+endif()
+
+if(PKG_SANITIZE)
+  set(sanitize -fsanitize=${PKG_SANITIZE})
+  if(NOT MSVC)
+    add_link_options(${sanitize})
+    list(APPEND sanitize -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
+  endif()
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${sanitize}>")
+endif()

@@ -1,0 +1,1 @@
+target_sources(pkg_host PRIVATE src/cpu/backend.cpp src/cpu/scalar.cpp)
