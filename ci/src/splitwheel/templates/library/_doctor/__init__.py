@@ -1,0 +1,1 @@
+"""Explains failures and checks the installation. Managed by splitwheel: edits are overwritten."""

@@ -1,0 +1,75 @@
+"""The command line: a report on the installation, or what a build needs."""
+
+import argparse
+import io
+import os
+import sys
+
+from .._loader import PACKAGE, LoadError, get_cmake_dir, installed
+from . import flags
+from .repair import quote
+
+_OPTIONS = {
+    "--json": "print the report as JSON",
+    "--cmake-dir": "print the folder for CMAKE_PREFIX_PATH",
+    "--pkgconfig-dir": "print the folder for PKG_CONFIG_PATH",
+    "--runtime-path": "print the folders that a linked program loads from, as a search path",
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog=f"python -m {PACKAGE}",
+        description="Check this installation, or print what a build against it needs.",
+        epilog="Exit status: 0 fine; 1 the installation is broken; 2 wrong usage.",
+        allow_abbrev=False,
+    )
+    alone = parser.add_mutually_exclusive_group()
+    for option, text in _OPTIONS.items():
+        alone.add_argument(option, action="store_true", help=text)
+    parser.add_argument("--cflags", action="store_true", help="print the compiler's flags")
+    parser.add_argument("--libs", action="store_true", help="print the linker's flags")
+    options = parser.parse_args()
+    chosen = {name for name, given in vars(options).items() if given}
+    if chosen & {"cflags", "libs"} and chosen - {"cflags", "libs"}:
+        parser.error("--cflags and --libs go only with each other")
+
+    if chosen <= {"json"}:
+        return _report(as_json=options.json)
+    try:
+        _write(_answer(chosen), errors="surrogateescape")
+    except LoadError as error:
+        print(error, file=sys.stderr)
+        return 1
+    return 0
+
+
+def _answer(chosen: set[str]) -> str:
+    install = installed()
+    if "cmake_dir" in chosen:
+        return get_cmake_dir()
+    if "pkgconfig_dir" in chosen:
+        if folder := install.manifest["pkgconfig_dir"]:
+            return install.path(folder)
+        raise SystemExit(f"{PACKAGE} has no pkg-config file. Use --cflags --libs.")
+    if "runtime_path" in chosen:
+        return os.pathsep.join(flags.runtime_path(install))
+    words = flags.cflags(install) if "cflags" in chosen else []
+    words += flags.libs(install) if "libs" in chosen else []
+    return " ".join(map(quote, words))
+
+
+def _report(*, as_json: bool) -> int:
+    import json
+
+    from . import privacy, render, report
+
+    found = privacy.redact(report.examine())
+    _write(json.dumps(found, indent=2) if as_json else render.text(found), "backslashreplace")
+    return 0 if found["ok"] else 1
+
+
+def _write(text: str, errors: str) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors=errors)
+    print(text)

@@ -1,0 +1,285 @@
+"""Why a load failed, and what cures it. The loader imports this only off its usual path."""
+
+import ast
+import ctypes
+import filecmp
+import os
+import re
+import sys
+import warnings
+from pathlib import Path
+
+from .. import _loader
+from .._loader import PACKAGE, SEARCH_VARIABLE, Install, Opened
+from . import repair
+from .binary import linkage
+from .model import Library, NvidiaLibrary, Problem
+
+DRIVER_LIBRARIES = ("libcuda.so.1", "libnvidia-ml.so.1", "nvcuda.dll", "nvml.dll")
+
+
+def no_manifest(error: Exception) -> Problem:
+    folder = Path(_loader.__file__).parent
+    return Problem(
+        "no-manifest",
+        f"{PACKAGE} in {folder} has no usable manifest ({type(error).__name__}: {error}).",
+        "If that is a source tree, it hides the installed package: run Python from another folder. "
+        "Otherwise uninstall every variant of the package, and install one again.",
+    )
+
+
+def overlaid(install: Install) -> Problem:
+    manifest = install.manifest
+    variants = {manifest["variant"], *_loader.variants_in(install.site, manifest["name"])}
+    names = " and ".join(f"{manifest['name']}-{each}" for each in sorted(variants))
+    return Problem(
+        "variant-clash",
+        f"{names} are installed over each other in {install.site}.",
+        "They own the same files, so uninstalling only one would break the other. "
+        "Remove them all, then install the one that you want:",
+        repair.switch_to(install, manifest["variant"]),
+    )
+
+
+def other_version(install: Install, wanted: str) -> Problem:
+    name, version = install.manifest["distribution"], install.manifest["version"]
+    return Problem(
+        "version-mismatch",
+        f"Version mismatch: {name} {wanted} is needed, but {install.root} holds {version}.",
+        "Install the version that is needed:",
+        [repair.add(install, f"{name}=={wanted}")],
+    )
+
+
+def bad_switch(install: Install) -> Problem:
+    return Problem(
+        "bad-switch",
+        f"{install.switch} is neither on nor off.",
+        "Set it to 1, true, yes or on; or to 0, false, no, off or nothing.",
+    )
+
+
+def no_system_library(install: Install, name: str, error: OSError) -> None:
+    problem = Problem(
+        "no-system-library",
+        f"{install.switch} is on, but the system has no usable {name} ({error}). "
+        "Using the wheel's copy.",
+        f"Put its folder on {SEARCH_VARIABLE}, or unset {install.switch}.",
+        severity="warning",
+    )
+    warning = RuntimeWarning(problem)
+    warnings.warn(warning, stacklevel=5)  # at the caller of load_library
+
+
+def no_nvidia_library(install: Install, library: NvidiaLibrary, error: OSError) -> Problem:
+    places = _loader.nvidia_places(install, library)
+    for place in places:
+        if info := _owner(install, place):
+            return damaged(install, place, "is missing", f"\nThe system loader said: {error}", info)
+    tried = "".join(f"\n    {os.path.dirname(place)}" for place in places)
+    return Problem(
+        "missing-dependency",
+        f"{install.manifest['distribution']} needs {library['name']}, which was not found.\n"
+        f"The system loader said: {error}\nNVIDIA's wheel was looked for in:{tried}",
+        "Install it:",
+        [repair.add(install, library["requirement"])],
+    )
+
+
+def damaged(
+    install: Install, path: str, fault: str, detail: str = "", info: str | None = None
+) -> Problem:
+    message = f"{path} {fault}.{detail}"
+    info = info or _owner(install, path)
+    if info or _is_ours(install, path):
+        command = repair.reinstall(install, info)
+        return Problem("damaged-file", message, "Install its wheel again:", [command])
+    return Problem("damaged-file", message, f"Replace it, or take it off {SEARCH_VARIABLE}.")
+
+
+def refused(install: Install, path: str, error: Exception) -> Problem:
+    """The file is whole, yet the system would not load it. Often another file is to blame."""
+    said = f"The system loader said: {error}"
+    if missing := _missing_dependency(path, str(error)):
+        return _no_dependency(install, path, missing, said)
+    links = linkage(path)
+    for name in links.needed:
+        if (found := _loader.opened.get(name)) is None:
+            continue
+        ours = _wheel_copy(install, name)
+        offered = linkage(ours).exports if ours else set()
+        lacking = sorted(each for each in links.imports & offered if not _has(found, each))
+        # The text names the library if a symbol has a version, as NVIDIA's do.
+        if lacking or name in str(error).replace(path, ""):
+            return _unfit_dependency(install, path, name, lacking, said)
+    advice = "Check that the wheel is for this system and processor, then install it again:"
+    if re.search(r"(GLIBC|GLIBCXX|CXXABI)_[\d.]+' not found", str(error)):
+        advice = "The system library that it names is too old. Use a newer one, or a newer system."
+    elif "failed to map segment" in str(error):
+        advice = "Its file system may be mounted noexec, or the process may be short of memory."
+    elif not (_is_ours(install, path) or _owner(install, path)):
+        advice = f"Replace it, or take it off {SEARCH_VARIABLE}."
+    commands = [repair.reinstall(install, _owner(install, path))] if advice[-1] == ":" else []
+    return Problem("load-refused", f"{path} could not be loaded.\n{said}", advice, commands)
+
+
+def require_compatible(install: Install, library: Library, found: Opened, *, chosen: bool) -> None:
+    """Raise unless `found` can stand in for the wheel's copy. `chosen`: the user asked for it."""
+    ours = install.path(library["path"])
+    reason = _difference(install, ours, found, chosen)
+    if reason is None:
+        return
+    advice = (
+        f"Use a build of version {install.manifest['version']}, or unset {install.switch}."
+        if found.source == "system"
+        else "A process can hold only one. Remove the package or the LD_PRELOAD entry that loads "
+        f"the other, or call {PACKAGE}.load_library() before it does."
+    )
+    raise _conflict(library["name"], found, ours, reason, advice).error()
+
+
+def _conflict(name: str, found: Opened, ours: str, reason: str, advice: str) -> Problem:
+    how = "already loaded" if found.source == "process" else "loaded"
+    return Problem(
+        "incompatible-copy",
+        f"An incompatible {name} is {how} from {found.path}: {reason}.\n"
+        f"The wheel's copy is {ours}.",
+        advice,
+    )
+
+
+def _difference(install: Install, ours: str, found: Opened, chosen: bool) -> str | None:
+    try:
+        if filecmp.cmp(ours, found.path, shallow=False):
+            return None
+    except OSError:
+        pass
+    manifest = install.manifest
+    if not chosen:
+        theirs = _manifest_above(found.path)
+        if theirs and theirs != (manifest["distribution"], manifest["version"]):
+            return f"it is {' '.join(theirs)}, not {manifest['distribution']} {manifest['version']}"
+        function = manifest.get("version_function")
+        if function and _has(found, function):
+            ask = found.handle[function]
+            ask.restype = ctypes.c_char_p
+            version = (ask() or b"").decode(errors="replace")
+            if _release(version) != _release(manifest["version"]):
+                return f"it is version {version}, not {manifest['version']}"
+    lacking = sorted(each for each in linkage(ours).exports if not _has(found, each))
+    return f"it lacks {_some(lacking)}" if lacking else None
+
+
+def _release(version: str) -> str:
+    """CMake's versions have no room for `rc1` or `.dev3`."""
+    return re.split(r"\.?[^\d.]", version)[0]
+
+
+def _manifest_above(path: str) -> tuple[str, str] | None:
+    """The distribution and version of the wheel that holds `path`, read and not run."""
+    try:
+        source = (Path(path).parents[1] / "_manifest.py").read_bytes()
+        node = next(each for each in ast.walk(ast.parse(source)) if isinstance(each, ast.Dict))
+        manifest = ast.literal_eval(node)
+        return str(manifest["distribution"]), str(manifest["version"])
+    except (OSError, SyntaxError, ValueError, LookupError, StopIteration):
+        return None
+
+
+def _missing_dependency(path: str, text: str) -> str | None:
+    if match := re.match(r"([^/\s]+): cannot open shared object file", text):
+        return match[1]
+    if match := re.search(r"Library not loaded: (\S+)", text):
+        return os.path.basename(match[1])
+    if sys.platform == "win32":  # Windows names only the file that it was asked for
+        return _missing_dll(path, set())
+    return None
+
+
+def _missing_dll(path: str, seen: set[str]) -> str | None:
+    for name in linkage(path).needed:
+        if name in seen:
+            continue
+        seen.add(name)
+        try:
+            ctypes.CDLL(name)
+        except OSError:
+            folders = (os.path.dirname(path), _loader.installed().vendored)
+            there = [each for each in folders if os.path.isfile(os.path.join(each, name))]
+            if not there:
+                return name
+            if deeper := _missing_dll(os.path.join(there[0], name), seen):
+                return deeper
+    return None
+
+
+def _no_dependency(install: Install, path: str, name: str, said: str) -> Problem:
+    message = f"{path} needs {name}, which was not found.\n{said}"
+    nvidia = [each for each in install.manifest["nvidia"] if each["name"] == name]
+    if name.lower() in DRIVER_LIBRARIES:
+        return Problem(
+            "missing-dependency", message, "It is part of NVIDIA's driver. Install that."
+        )
+    if nvidia:
+        command = repair.add(install, nvidia[0]["requirement"])
+        return Problem("missing-dependency", message, "Install it:", [command])
+    if re.search(
+        r"-[0-9a-f]{8,}\.", name
+    ):  # repair tools put a hash into the names of their copies
+        command = repair.reinstall(install, _owner(install, path))
+        return Problem("missing-dependency", message, "It is part of the wheel:", [command])
+    advice = "No wheel supplies it. Install it with the system's package manager."
+    return Problem("missing-dependency", message, advice)
+
+
+def _unfit_dependency(
+    install: Install, path: str, name: str, lacking: list[str], said: str
+) -> Problem:
+    found, ours = _loader.opened[name], _wheel_copy(install, name)
+    reason = f"it lacks {_some(lacking) or 'something'} that {os.path.basename(path)} needs"
+    if ours and not _loader.same_file(ours, found.path):
+        advice = f"Upgrade the package that loads it, or call {PACKAGE}.load_library() before that."
+        problem = _conflict(name, found, ours, reason, advice)
+        problem.message += f"\n{said}"
+        return problem
+    wanted = [each["requirement"] for each in install.manifest["nvidia"] if each["name"] == name]
+    return Problem(
+        "old-dependency",
+        f"{found.path} is too old: {reason}.\n{said}",
+        "Install a newer one:",
+        [repair.add(install, "--upgrade", wanted[0]) if wanted else repair.reinstall(install)],
+    )
+
+
+def _wheel_copy(install: Install, name: str) -> str | None:
+    for library in install.manifest["libraries"]:
+        if library["name"] == name:
+            return install.path(library["path"])
+    nvidia = [each for each in install.manifest["nvidia"] if each["name"] == name]
+    return _loader.find_nvidia(install, nvidia[0]) if nvidia else None
+
+
+def _is_ours(install: Install, path: str) -> bool:
+    return any(Path(path).is_relative_to(each) for each in (install.root, install.vendored))
+
+
+def _owner(install: Install, path: str) -> str | None:
+    """The .dist-info folder of the NVIDIA wheel that `path` belongs to."""
+    for library in install.manifest["nvidia"]:
+        tail = os.path.join("", *library["folder"].split("/"), library["name"])
+        if path.endswith(os.sep + tail):
+            beside = _loader.distributions_in(os.path.normpath(path.removesuffix(tail)))
+            return beside.get(_loader.normalise(library["distribution"]))
+    return None
+
+
+def _has(library: Opened, symbol: str) -> bool:
+    try:
+        library.handle[symbol]
+    except AttributeError:
+        return False
+    return True
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

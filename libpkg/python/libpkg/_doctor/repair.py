@@ -1,0 +1,72 @@
+"""Commands that repair an installation, for the tool that made it."""
+
+import os
+import re
+import shlex
+import site
+import sys
+from collections.abc import Iterable
+
+from .._loader import Install, distributions_in, normalise, same_file, variants_in
+
+
+def quote(word: str) -> str:
+    """`word` for a shell, left bare where it can be, since `$(...)` does not remove quotes."""
+    if sys.platform == "win32":
+        return f'"{word}"' if re.search(r"[\s&|<>^()]", word) else word
+    return shlex.quote(word) if re.search(r"""[\s'"\\$`&|;<>()*?\[\]{}#!]""", word) else word
+
+
+def version_of(info: str) -> str:
+    """The version in a .dist-info folder's name."""
+    return os.path.basename(info).removesuffix(".dist-info").partition("-")[2]
+
+
+def import_folders(install: Install) -> list[str]:
+    folders = [os.path.abspath(entry) for entry in sys.path if entry and isinstance(entry, str)]
+    return list(dict.fromkeys([install.site, *folders]))
+
+
+def _uses_uv(install: Install) -> bool:
+    info = distributions_in(install.site).get(normalise(install.manifest["distribution"]))
+    try:
+        with open(os.path.join(info or install.root, "INSTALLER"), "rb") as file:
+            return file.read().strip() == b"uv"
+    except OSError:
+        return False
+
+
+def _pip(install: Install) -> str:
+    return "uv pip" if _uses_uv(install) else "python -m pip"
+
+
+def add(install: Install, *arguments: str, folder: str | None = None) -> str:
+    """Install into `folder`, or beside this package."""
+    folder = folder or install.site
+    usual = [*site.getsitepackages(), site.getusersitepackages()]
+    if not any(same_file(folder, each) for each in usual):
+        arguments = ("--upgrade", "--target", folder, *arguments)
+    return f"{_pip(install)} install {' '.join(map(quote, arguments))}"
+
+
+def reinstall(install: Install, info: str | None = None) -> str:
+    """Install again what the .dist-info folder `info` describes, or this package."""
+    name, version = install.manifest["distribution"], install.manifest["version"]
+    if info:
+        name, version = os.path.basename(info).partition("-")[0].replace("_", "-"), version_of(info)
+    folder = os.path.dirname(info) if info else None
+    return add(install, "--force-reinstall", "--no-deps", f"{name}=={version}", folder=folder)
+
+
+def remove(install: Install, names: Iterable[str]) -> str:
+    return f"{_pip(install)} uninstall {'' if _uses_uv(install) else '-y '}{' '.join(names)}"
+
+
+def switch_to(install: Install, variant: str) -> list[str]:
+    """Remove every variant before installing one, as they own the same files."""
+    library, thin = install.manifest["name"], install.manifest["thin"]["name"]
+    thins = {each for folder in import_folders(install) for each in variants_in(folder, thin)}
+    present = [f"{thin}-{each}" for each in sorted(thins)]
+    present += [f"{library}-{each}" for each in sorted(variants_in(install.site, library))]
+    wanted = add(install, f"{thin if thins else library}-{variant}")
+    return [remove(install, present), wanted] if present else [wanted]
