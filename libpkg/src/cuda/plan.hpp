@@ -1,0 +1,17 @@
+// Which way a product is computed, given its shape, the GPU and the environment's switches.
+#pragma once
+
+#include <cstdint>
+
+#include "cuda/kernels.hpp"
+#include "format/problem.hpp"
+
+namespace pkg::detail::cuda {
+
+// Both need `device` to be current. `aligned` is as in LinearArgs.
+LinearKernel choose_kernel(const LinearShape& shape, bool aligned, int32_t device);
+
+// Whether cuBLAS is there, and dequantising for it beats the fused kernel.
+bool prefers_cublas(const LinearShape& shape, int32_t device);
+
+}  // namespace pkg::detail::cuda

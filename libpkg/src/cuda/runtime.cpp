@@ -1,0 +1,152 @@
+#include "cuda/runtime.hpp"
+
+#include <cstdlib>
+#include <fstream>
+#include <limits>
+#include <string>
+
+#include "cuda/shared_library.hpp"
+#include "format/failure.hpp"
+
+namespace pkg::detail::cuda {
+namespace {
+
+#ifdef _WIN32
+constexpr char kDriverName[] = "nvcuda.dll";
+#else
+constexpr char kDriverName[] = "libcuda.so.1";
+#endif
+
+std::string describe(cudaError_t error) {
+  return "CUDA error " + std::to_string(static_cast<int>(error)) + ": " + cudaGetErrorString(error);
+}
+
+bool is_wsl() {
+  std::string release;
+  std::getline(std::ifstream("/proc/sys/kernel/osrelease"), release);
+  return std::getenv("WSL_DISTRO_NAME") != nullptr ||
+         release.find("microsoft") != std::string::npos;
+}
+
+// cudart gives the same number for a missing driver as for an old one, so look at the file.
+std::string diagnose_driver(cudaError_t error) {
+  const auto driver = SharedLibrary::from_system(kDriverName);
+  if (!driver) {
+    return std::string("no NVIDIA driver was found: ") + kDriverName +
+           " cannot be loaded. Install the driver, or give the container access to the GPU";
+  }
+  const std::string file = driver.path();
+  int version = 0;
+  int (*get_version)(int*) = nullptr;
+  const int answer = driver.bind("cuDriverGetVersion", get_version) ? get_version(&version) : 0;
+  if (error == cudaErrorStubLibrary || answer == cudaErrorStubLibrary) {
+    return file +
+           " is the CUDA toolkit's stub, not a driver. Take its folder off the library search "
+           "path (LD_LIBRARY_PATH), and install the NVIDIA driver if there is none";
+  }
+  if (is_wsl() && file.rfind("/usr/lib/wsl/", 0) != 0) {
+    return file +
+           " is a Linux driver, which cannot work inside WSL. Uninstall it, so that the "
+           "Windows driver's library in /usr/lib/wsl/lib is used";
+  }
+  if (error == cudaErrorInsufficientDriver || error == cudaErrorCallRequiresNewerDriver) {
+    return "the NVIDIA driver " + file + " is too old: it supports CUDA " +
+           std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10) +
+           ", and this build needs CUDA " PKG_CUDA_MAJOR
+           ". Update the driver, or install the variant for an older CUDA";
+  }
+  if (error == cudaErrorNoDevice) {
+    return "the NVIDIA driver " + file +
+           " sees no GPU. Check CUDA_VISIBLE_DEVICES and what nvidia-smi lists";
+  }
+  return "the NVIDIA driver " + file +
+         " cannot be used. Check that nvidia-smi works and that this file belongs to the "
+         "installed driver; a process forked after its parent used CUDA cannot use it";
+}
+
+std::string diagnose_missing_code() {
+  int device = 0, major = 0, minor = 0;
+  cudaGetDevice(&device);
+  cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device);
+  cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, device);
+  return "this cu" PKG_CUDA_MAJOR " build has no code that the driver can run on GPU " +
+         std::to_string(device) + " (compute capability " + std::to_string(major) + "." +
+         std::to_string(minor) +
+         "). Install a variant that covers it (`python -m libpkg` names them), or update the "
+         "driver if the GPU is newer than this build";
+}
+
+}  // namespace
+
+void check(cudaError_t error, const char* action) {
+  if (error == cudaSuccess) return;
+  // The caller may share this cudart, and must not find our error in its next check.
+  cudaGetLastError();
+  const std::string detail = " (" + describe(error) + ")";
+  switch (error) {
+    case cudaErrorInitializationError:
+    case cudaErrorStubLibrary:
+    case cudaErrorInsufficientDriver:
+    case cudaErrorCallRequiresNewerDriver:
+    case cudaErrorNoDevice:
+    case cudaErrorSystemNotReady:
+    case cudaErrorSystemDriverMismatch:
+    case cudaErrorCompatNotSupportedOnDevice:
+      throw Failure(PKG_ERROR_DRIVER, diagnose_driver(error) + detail);
+    case cudaErrorNoKernelImageForDevice:
+    case cudaErrorInvalidDeviceFunction:
+    case cudaErrorUnsupportedPtxVersion:
+    case cudaErrorJitCompilerNotFound:
+      throw Failure(PKG_ERROR_UNSUPPORTED, diagnose_missing_code() + detail);
+    default:
+      throw Failure(error == cudaErrorMemoryAllocation ? PKG_ERROR_OUT_OF_MEMORY : PKG_ERROR_CUDA,
+                    std::string("could not ") + action + detail);
+  }
+}
+
+DeviceScope::DeviceScope(int32_t device) {
+  check(cudaGetDevice(&previous_), "find the current GPU");
+  if (previous_ == device) return;
+  int count = 0;
+  check(cudaGetDeviceCount(&count), "count the GPUs");
+  if (device >= count) {
+    throw Failure(PKG_ERROR_INVALID_ARGUMENT, "there is no GPU " + std::to_string(device) +
+                                                  ": this process sees " + std::to_string(count));
+  }
+  check(cudaSetDevice(device), "select the GPU");
+  switched_ = true;
+}
+
+DeviceScope::~DeviceScope() {
+  if (switched_) cudaSetDevice(previous_);
+}
+
+int device_attribute(cudaDeviceAttr attribute, int32_t device) {
+  int value = 0;
+  check(cudaDeviceGetAttribute(&value, attribute, device), "query the GPU");
+  return value;
+}
+
+bool is_present(const void* function) {
+  cudaFuncAttributes attributes{};
+  check(cudaFuncGetAttributes(&attributes, function), "load a kernel");
+  return attributes.maxThreadsPerBlock > kAbsentKernelThreads;
+}
+
+void launch(const void* function, int64_t blocks, int threads, int shared_bytes, void* args,
+            void* stream) {
+  if (blocks > std::numeric_limits<int32_t>::max()) {
+    throw Failure(PKG_ERROR_UNSUPPORTED, "the arrays are too large for one GPU call; split them");
+  }
+  if (shared_bytes > 48 * 1024) {
+    // Every time, as the setting belongs to a context, and the caller may reset or replace that.
+    check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
+          "reserve shared memory");
+  }
+  check(cudaLaunchKernel(function, dim3(static_cast<unsigned>(blocks)),
+                         dim3(static_cast<unsigned>(threads)), &args,
+                         static_cast<size_t>(shared_bytes), static_cast<cudaStream_t>(stream)),
+        "launch a kernel");
+}
+
+}  // namespace pkg::detail::cuda
