@@ -1,0 +1,47 @@
+"""The few calls into the CUDA runtime that the C API leaves to its caller."""
+
+import ctypes
+import functools
+import sys
+
+import libpkg
+
+from ._core import VARIANT
+
+
+def require_gpu_variant() -> None:
+    if VARIANT == "cpu":
+        raise RuntimeError(
+            "the array is on a GPU, but this is pkg-cpu, which has no GPU code. Move the array to "
+            "the CPU, or run `python -m libpkg` to see which CUDA variant fits this machine"
+        )
+
+
+@functools.cache
+def _runtime() -> ctypes.CDLL:
+    """The very runtime that the library is linked to."""
+    require_gpu_variant()
+    if sys.platform == "win32":
+        major = VARIANT.removeprefix("cu")
+        return ctypes.CDLL(f"cudart64_{'110' if major == '11' else major}.dll")
+    return libpkg.load_library()  # dlsym also searches a library's dependencies
+
+
+def call(function: str, *arguments: object) -> None:
+    status = getattr(_runtime(), function)(*arguments)
+    if status:
+        describe = _runtime()["cudaGetErrorString"]
+        describe.restype = ctypes.c_char_p
+        raise RuntimeError(f"{function} failed: {describe(status).decode()} (CUDA error {status})")
+
+
+def synchronize(device: int, stream: int) -> None:
+    """Wait for a stream. The default stream is the current device's, so that may have to change."""
+    current = ctypes.c_int()
+    call("cudaGetDevice", ctypes.byref(current))
+    call("cudaSetDevice", device)
+    try:
+        call("cudaStreamSynchronize", ctypes.c_void_p(stream))
+    finally:
+        if current.value != device:
+            call("cudaSetDevice", current)
