@@ -29,13 +29,22 @@ def main() -> int:
         alone.add_argument(option, action="store_true", help=text)
     parser.add_argument("--cflags", action="store_true", help="print the compiler's flags")
     parser.add_argument("--libs", action="store_true", help="print the linker's flags")
+    parser.add_argument(
+        "--timeout",
+        type=float,
+        default=30,
+        metavar="SECONDS",
+        help="how long the report waits for the library and for the driver (default: 30)",
+    )
     options = parser.parse_args()
-    chosen = {name for name, given in vars(options).items() if given}
+    if not 0 < options.timeout <= 86400:
+        parser.error("--timeout must be above 0 and at most 86400")
+    chosen = {name for name, given in vars(options).items() if given is True}
     if chosen & {"cflags", "libs"} and chosen - {"cflags", "libs"}:
         parser.error("--cflags and --libs go only with each other")
 
     if chosen <= {"json"}:
-        return _report(as_json=options.json)
+        return _report(options.timeout, as_json=options.json)
     try:
         _write(_answer(chosen), errors="surrogateescape")
     except LoadError as error:
@@ -59,12 +68,12 @@ def _answer(chosen: set[str]) -> str:
     return " ".join(map(quote, words))
 
 
-def _report(*, as_json: bool) -> int:
+def _report(timeout: float, *, as_json: bool) -> int:
     import json
 
     from . import privacy, render, report
 
-    found = privacy.redact(report.examine())
+    found = privacy.redact(report.examine(timeout))
     _write(json.dumps(found, indent=2) if as_json else render.text(found), "backslashreplace")
     return 0 if found["ok"] else 1
 
