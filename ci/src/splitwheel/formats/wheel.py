@@ -72,9 +72,11 @@ class Wheel:
 
 
 class _File(io.BufferedReader):
+    is_opening = True
+
     def read(self, size: int | None = -1) -> bytes:
         # zipfile reads the whole directory in one call, before its members can be counted.
-        if size is not None and size > MAX_TEXT_BYTES:
+        if self.is_opening and size is not None and size > MAX_TEXT_BYTES:
             raise ValueError(f"its directory is larger than {MAX_TEXT_BYTES >> 20} MiB")
         return super().read(size)
 
@@ -86,6 +88,7 @@ class Archive:
         self._path, self._file = path, file
         with self._explained("It is no zip archive, or is cut short"):
             self.zip = zipfile.ZipFile(file)
+        file.is_opening = False
 
     @contextmanager
     def _explained(self, problem: str) -> Iterator[None]:
