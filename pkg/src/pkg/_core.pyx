@@ -36,10 +36,11 @@ cdef class View:
     cdef readonly int64_t nbytes
     cdef readonly int32_t device
     cdef readonly uintptr_t address
+    cdef readonly uintptr_t end
     cdef public bint dense
     cdef bint writable
     cdef int32_t code
-    cdef object capsule
+    cdef object owner
     cdef Py_buffer buffer
 
     def __dealloc__(self):
@@ -57,6 +58,7 @@ cdef class View:
             raise ValueError("the array has no memory behind it; pass a real, materialised array")
         elif itemsize == 0 or self.address % itemsize:
             self.dense = False
+        self.end = self.address + self.nbytes
         return 0
 
     def tobytes(self):
@@ -86,22 +88,42 @@ def from_dlpack(capsule, bint bfloat16=False):
 
     With `bfloat16`, a tensor of uint16 stands for bfloat16.
     """
+    cdef DLManagedTensor* legacy
+    cdef DLManagedTensorVersioned* managed
+    if not PyCapsule_IsValid(capsule, "dltensor_versioned"):
+        legacy = <DLManagedTensor*>PyCapsule_GetPointer(capsule, "dltensor")
+        return from_tensor(&legacy.dl_tensor, capsule, True, bfloat16)
+    managed = <DLManagedTensorVersioned*>PyCapsule_GetPointer(capsule, "dltensor_versioned")
+    if managed.major != 1:
+        raise BufferError(f"DLPack {managed.major} is not supported; upgrade pkg")
+    return from_tensor(&managed.dl_tensor, capsule,
+                       not managed.flags & DLPACK_FLAG_BITMASK_READ_ONLY, bfloat16)
+
+
+def can_exchange(api):
+    """Whether `api`, a type's __dlpack_c_exchange_api__, serves from_exchange."""
+    if not PyCapsule_IsValid(api, "dlpack_exchange_api"):
+        return False
+    cdef DLPackExchangeAPI* table = <DLPackExchangeAPI*>PyCapsule_GetPointer(
+        api, "dlpack_exchange_api")
+    return table.major == 1 and table.dltensor_from_py_object_no_sync != NULL
+
+
+def from_exchange(api, array, owner):
+    """View `array` through DLPack's C table, which allocates nothing. `owner` holds the memory."""
+    cdef DLTensor tensor
+    cdef DLPackExchangeAPI* table = <DLPackExchangeAPI*>PyCapsule_GetPointer(
+        api, "dlpack_exchange_api")
+    table.dltensor_from_py_object_no_sync(<void*>array, &tensor)
+    return from_tensor(&tensor, owner, True, False)
+
+
+cdef View from_tensor(DLTensor* tensor, owner, bint writable, bint bfloat16):
     cdef View view = View.__new__(View)
-    cdef DLManagedTensorVersioned* versioned
-    cdef DLTensor* tensor
     cdef int32_t code = OTHER
     cdef int axis
-    view.capsule = capsule
-    view.writable = True
-    if PyCapsule_IsValid(capsule, "dltensor_versioned"):
-        versioned = <DLManagedTensorVersioned*>PyCapsule_GetPointer(capsule, "dltensor_versioned")
-        if versioned.major != 1:
-            raise BufferError(f"DLPack {versioned.major} is not supported; upgrade pkg")
-        view.writable = not versioned.flags & DLPACK_FLAG_BITMASK_READ_ONLY
-        tensor = &versioned.dl_tensor
-    else:
-        tensor = &(<DLManagedTensor*>PyCapsule_GetPointer(capsule, "dltensor")).dl_tensor
-
+    view.owner = owner
+    view.writable = writable
     if tensor.device.device_type in (kDLCPU, kDLCUDAHost):
         view.device = PKG_DEVICE_CPU
     elif tensor.device.device_type in (kDLCUDA, kDLCUDAManaged) and tensor.device.device_id >= 0:
@@ -165,7 +187,7 @@ cdef Parts take_parts(View codes, View scales, int64_t count, int64_t block_size
 
 
 cdef inline bint overlap(View a, View b) noexcept:
-    return a.address < b.address + b.nbytes and b.address < a.address + a.nbytes
+    return a.address < b.end and b.address < a.end
 
 
 def table(format):

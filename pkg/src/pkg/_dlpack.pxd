@@ -47,3 +47,14 @@ cdef struct DLManagedTensorVersioned:
     void* deleter
     uint64_t flags
     DLTensor dl_tensor
+
+# The table in a type's __dlpack_c_exchange_api__. Only one of its functions is called.
+cdef struct DLPackExchangeAPI:
+    uint32_t major
+    uint32_t minor
+    void* prev_api
+    void* managed_tensor_allocator
+    void* managed_tensor_from_py_object_no_sync
+    void* managed_tensor_to_py_object_no_sync
+    int (*dltensor_from_py_object_no_sync)(void* array, DLTensor* out) except -1
+    void* current_work_stream

@@ -48,7 +48,7 @@ def quantize(w: Array, format: str = "nf4", block_size: int = 64) -> Quantized:
     code_bytes, scale_count = _core.sizes(values.count, block_size)
     codes = home.empty((code_bytes,), "uint8", w)
     scales = home.empty((scale_count,), "float32", w)
-    _core.quantize(values, home.view(codes), home.view(scales), format, block_size, stream)
+    _core.quantize(values, home.view_new(codes), home.view_new(scales), format, block_size, stream)
     if wait:
         _cudart.synchronize(values.device, stream)
     return Quantized._trusted(codes, scales, values.shape, format, block_size, dtype)
@@ -70,7 +70,7 @@ def dequantize(q: Quantized, dtype: object = None, out: Array | None = None) -> 
     if out is None:
         home = owner
         out = home.empty(q._shape, name or q._dtype, q._codes)
-        target = home.view(out)
+        target = home.view_new(out)
     else:
         home = framework_of(out, "out")
         target = home.view(out)
@@ -129,13 +129,13 @@ def linear(x: ArrayT, q: Quantized, bias: Array | None = None) -> ArrayT:
         _load_cublas()
         if size := _core.workspace_size(inputs, rows, out_features, in_features, q._block_size):
             # Dropping it while the kernel runs is safe: allocators reuse memory in stream order.
-            workspace = home.view(home.empty((size,), "uint8", x))
+            workspace = home.view_new(home.empty((size,), "uint8", x))
     _core.linear(
         inputs,
         codes,
         scales,
         offsets,
-        home.view(y),
+        home.view_new(y),
         workspace,
         rows,
         out_features,

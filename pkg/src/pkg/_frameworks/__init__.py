@@ -33,6 +33,10 @@ class Framework(ABC):
     def empty(self, shape: tuple[int, ...], dtype: str, like: Any) -> Any:
         """A new array beside `like`, from the framework's allocator."""
 
+    def view_new(self, array: Any) -> View:
+        """The memory of an array straight from `empty`, which needs fewer checks."""
+        return self.view(array)
+
     def stream(self, device: int) -> int:
         """The stream that work on this GPU must be queued on."""
         return 0

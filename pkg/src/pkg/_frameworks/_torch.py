@@ -1,15 +1,15 @@
 """PyTorch: its current stream, its caching allocator and its autograd."""
 
+import functools
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from .._core import View, from_dlpack
+from .._core import View, can_exchange, from_dlpack, from_exchange
 from . import Framework
 
 torch: Any = import_module("torch")
 
-# Unlike Tensor.__dlpack__, this touches no stream, so it is fast and safe during graph capture.
-_to_dlpack = import_module("torch.utils.dlpack").to_dlpack
 _forward_ad = import_module("torch.autograd.forward_ad")
 _DTYPES = {name: getattr(torch, name) for name in ("float32", "float16", "bfloat16", "uint8")}
 # The public way builds a Stream object, which costs as much as the rest of a call.
@@ -18,6 +18,26 @@ _current_stream = getattr(
     "_cuda_getCurrentRawStream",
     lambda device: torch.cuda.current_stream(device).cuda_stream,
 )
+
+
+def _through_capsule(array: Any, owner: Any) -> View:
+    return from_dlpack(torch.to_dlpack(array))
+
+
+# Unlike Tensor.__dlpack__, neither way touches a stream, so both are safe during graph capture.
+_api = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
+_export: Callable[[Any, Any], View] = (
+    functools.partial(from_exchange, _api) if can_exchange(_api) else _through_capsule
+)
+
+
+def _unusable(array: Any) -> Exception:
+    if not (array.is_cuda or array.is_cpu) or (array.is_cuda and torch.version.hip):
+        return ValueError(f"the tensor is on {array.device}; move it to the CPU or an NVIDIA GPU")
+    return ValueError(
+        "the tensor has no plain memory behind it: it is sparse, nested, quantised or inside "
+        "torch.func, or its storage was freed or shrunk. Pass an ordinary dense tensor"
+    )
 
 
 class Linear(torch.autograd.Function):  # type: ignore[misc]
@@ -53,23 +73,20 @@ class Torch(Framework):
             raise TypeError(f"a {kind.__name__} has no plain memory; pass an ordinary tensor")
 
     def view(self, array: Any) -> View:
-        if not (array.is_cuda or array.is_cpu):
-            raise ValueError(f"the tensor is on {array.device}; move it to the CPU or a CUDA GPU")
         try:
             storage = array.untyped_storage()
-            start = storage.data_ptr()
-            view = from_dlpack(_to_dlpack(array))
-        except (RuntimeError, BufferError) as error:
-            raise TypeError(
-                "the tensor has no plain memory (is it sparse, nested or quantised, or inside "
-                "torch.func?); pass an ordinary dense tensor"
-            ) from error
-        # Storage can be shrunk under a tensor, as FSDP does.
-        if view.dense and view.count and view.address + view.nbytes > start + storage.nbytes():
-            raise ValueError("the tensor's storage was freed or shrunk; pass a materialised tensor")
+            view = _export(array, storage)
+            limit = storage.data_ptr() + storage.nbytes()
+        except (RuntimeError, BufferError, ValueError) as error:
+            raise _unusable(array) from error
+        if view.end > limit and view.dense:
+            raise _unusable(array)
         if array.is_neg():
             view.dense = False
         return view
+
+    def view_new(self, array: Any) -> View:
+        return _export(array, array)
 
     def dense(self, array: Any) -> Any:
         # Reapplying the strides checks them against the storage, which clone() does not.
@@ -77,7 +94,8 @@ class Torch(Framework):
         return checked.clone(memory_format=torch.contiguous_format)
 
     def empty(self, shape: tuple[int, ...], dtype: str, like: Any) -> Any:
-        return torch.empty(shape, dtype=_DTYPES[dtype], device=like.device)
+        # The quickest of the ways to say it, by a microsecond or two.
+        return like.new_empty(*shape or ((),), dtype=_DTYPES[dtype])
 
     def stream(self, device: int) -> int:
         stream: int = _current_stream(device)
