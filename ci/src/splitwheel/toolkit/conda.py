@@ -8,6 +8,13 @@ from splitwheel import cache, platforms
 from splitwheel.errors import SplitwheelError
 from splitwheel.progress import SILENT, Progress
 
+# What the solver may assume of a platform that is not this machine's.
+_FOREIGN_SYSTEMS = {
+    "linux": {"__unix": "0", "__linux": "4.18", "__glibc": "2.28"},
+    "win": {"__win": "10"},
+    "osx": {"__unix": "0", "__osx": "11.0"},
+}
+
 
 def prefix(
     label: str,
@@ -16,11 +23,12 @@ def prefix(
     progress: Progress = SILENT,
     *,
     finish: Callable[[Path], None] | None = None,
+    revision: int = 0,
 ) -> Path:
     """A prefix with `specs` for `subdir` ("linux-64"), made once and usable offline from then on.
 
     `finish` adjusts the new prefix before anyone else sees it. Its files are hard links into the
-    package cache, so it must replace them, not write to them.
+    package cache, so it must replace them, not write to them. Raise `revision` when it changes.
     """
 
     def fill(folder: Path) -> None:
@@ -29,7 +37,7 @@ def prefix(
             if finish:
                 finish(folder)
 
-    key = cache.digest(subdir, *sorted(specs))
+    key = cache.digest(subdir, str(revision), *sorted(specs))
     return cache.filled(f"conda/{label.replace(' ', '-')}-{key}", fill, progress)
 
 
@@ -66,11 +74,3 @@ async def _install(label: str, specs: Sequence[str], subdir: str, folder: Path) 
             + str(error).strip(),
             "The first use needs the network and room in the cache; check both, and run it again.",
         ) from error
-
-
-# What the solver may assume of a platform that is not this machine's.
-_FOREIGN_SYSTEMS = {
-    "linux": {"__unix": "0", "__linux": "4.18", "__glibc": "2.28"},
-    "win": {"__win": "10"},
-    "osx": {"__unix": "0", "__osx": "11.0"},
-}

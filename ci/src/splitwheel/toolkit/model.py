@@ -3,6 +3,72 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+Version = tuple[int, ...]
+
+
+def dotted(version: Version) -> str:
+    return ".".join(map(str, version))
+
+
+@dataclass(frozen=True)
+class Place:
+    """A file or folder to look at, and the reason for looking there."""
+
+    path: Path
+    source: str  # "CUDA_HOME", "nvcc.profile", "provisioned", ...
+
+
+@dataclass(frozen=True)
+class Part:
+    """One piece of a toolkit: a program, a folder of headers or a library file."""
+
+    name: str
+    kind: str  # "program", "headers", "library" or "data"
+    path: Path
+    source: str
+    version: Version = ()  # as much of it as could be told
+
+    def __str__(self) -> str:
+        name = f"{self.name} {self.kind}" if self.kind in ("headers", "library") else self.name
+        version = f" {dotted(self.version)}" if self.version else ""
+        return f"{name}{version} at {self.path} ({self.source})"
+
+
+@dataclass(frozen=True)
+class Cuda:
+    """A toolkit whose parts agree with one another, wherever each of them lies."""
+
+    nvcc: Part
+    home: Path  # the folder of the real nvcc, which `nvcc` may only be a wrapper for
+    parts: tuple[Part, ...]
+
+    @property
+    def release(self) -> str:
+        return dotted(self.nvcc.version[:2])
+
+    @property
+    def include_dirs(self) -> list[Path]:
+        return list(dict.fromkeys(part.path for part in self.parts if part.kind == "headers"))
+
+    @property
+    def library_dirs(self) -> list[Path]:
+        files = [part.path for part in self.parts if part.kind == "library"]
+        return list(dict.fromkeys(file.parent for file in files))
+
+
+@dataclass(frozen=True)
+class Compilers:
+    """The host compilers. `cc` and `cxx` are as CMake takes them, so they may carry arguments."""
+
+    cc: str
+    cxx: str
+    cuda_host: Part  # the C++ compiler that nvcc runs
+    strip: Path | None = None
+    sysroot: Path | None = None
+    path: tuple[Path, ...] = ()
+    variables: dict[str, str] = field(default_factory=dict)
+    runtime_dirs: tuple[Path, ...] = ()
+
 
 @dataclass(frozen=True)
 class Toolchain:
@@ -15,3 +81,5 @@ class Toolchain:
     python_defines: dict[str, str] = field(default_factory=dict)
     # Where the compiler's own run-time libraries are, for the repair step.
     runtime_dirs: tuple[Path, ...] = ()
+    strip: Path | None = None  # for the target's binaries
+    cuda: Cuda | None = None  # an explicit setting may make its minor differ from the one asked for

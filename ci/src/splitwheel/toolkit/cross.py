@@ -1,0 +1,69 @@
+"""What CMake needs to cross-compile: a toolchain file, and the target's Python."""
+
+import os
+import sys
+from pathlib import Path
+
+from splitwheel import cache
+from splitwheel.platforms import Platform
+from splitwheel.progress import SILENT, Progress
+from splitwheel.toolkit import conda
+from splitwheel.toolkit.model import Compilers
+
+_VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
+
+
+def toolchain_file(platform: Platform, compilers: Compilers) -> Path:
+    lines = [
+        f"set(CMAKE_SYSTEM_NAME {'Windows' if platform.system == 'win32' else 'Linux'})",
+        f"set(CMAKE_SYSTEM_PROCESSOR {platform.machine})",
+        # Not CMAKE_FIND_ROOT_PATH, which would also hide the packages on CMAKE_PREFIX_PATH.
+        "set(CMAKE_SYSTEM_IGNORE_PREFIX_PATH / /usr /usr/local)",
+    ]
+    if compilers.sysroot:
+        lines.append(f"list(APPEND CMAKE_SYSTEM_PREFIX_PATH {_quoted(compilers.sysroot / 'usr')})")
+    text = "\n".join([*lines, ""])
+
+    def fill(folder: Path) -> None:
+        (folder / "toolchain.cmake").write_text(text, encoding="utf-8")
+
+    return cache.filled(f"cmake/{platform.name}-{cache.digest(text)}", fill) / "toolchain.cmake"
+
+
+def _quoted(path: Path) -> str:
+    return '"' + "".join(f"\\{c}" if c in '\\"$;' else c for c in os.fspath(path)) + '"'
+
+
+def python(platform: Platform, progress: Progress = SILENT) -> Path:
+    """The prefix of a Python for `platform`. FindPython insists on the minor that runs the build."""
+    return conda.prefix(
+        f"Python {_VERSION} for {platform.name}",
+        [f"python={_VERSION}"],
+        platform.conda_subdir,
+        progress,
+        finish=_tell_mingw_the_word_size if platform.system == "win32" else None,
+    )
+
+
+def _tell_mingw_the_word_size(prefix: Path) -> None:
+    # Before Python 3.12, pyconfig.h defines MS_WIN64 only for MSVC, and Py_ssize_t comes out short.
+    file = prefix / "include/pyconfig.h"
+    text = file.read_bytes()
+    file.unlink()
+    file.write_bytes(b"#ifndef MS_WIN64\n#define MS_WIN64\n#endif\n" + text)
+
+
+def python_defines(platform: Platform, progress: Progress = SILENT) -> dict[str, str]:
+    prefix = python(platform, progress)
+    if platform.system == "win32":
+        hints = {
+            "INCLUDE_DIR": str(prefix / "include"),
+            "SABI_LIBRARY": str(prefix / "libs/python3.lib"),
+        }
+    else:
+        hints = {"INCLUDE_DIR": str(prefix / f"include/python{_VERSION}")}
+    return {
+        **{f"{name}_{key}": hints[key] for name in ("Python", "Python3") for key in hints},
+        # From CMake 4.1, FindPython runs the interpreter only through an emulator. Ours needs none.
+        "CMAKE_CROSSCOMPILING_EMULATOR": "env",
+    }

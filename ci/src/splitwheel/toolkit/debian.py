@@ -1,0 +1,94 @@
+"""nvcc 11.8 out of Debian's package, without installing it and without root."""
+
+import hashlib
+import os
+import re
+import shutil
+import tarfile
+import urllib.request
+from pathlib import Path
+from typing import BinaryIO
+
+from splitwheel import process
+from splitwheel.errors import SplitwheelError
+from splitwheel.toolkit.pins import DebianPackage
+
+_APT_HELPER = Path("/usr/lib/apt/apt-helper")
+_SUITES = r"bullseye|bookworm|trixie|forky|sid|(old)*stable|testing|unstable"
+_PRIVATE = "./usr/lib/nvidia-cuda-toolkit"
+_MEMBERS = {
+    f"{_PRIVATE}/bin/nvcc": "bin",
+    f"{_PRIVATE}/bin/crt/link.stub": "bin/crt",
+    f"{_PRIVATE}/bin/crt/prelink.stub": "bin/crt",
+    f"{_PRIVATE}/bin/cicc": "nvvm/bin",
+    f"{_PRIVATE}/libdevice/libdevice.10.bc": "nvvm/libdevice",
+    **{
+        f"./usr/bin/{name}": "bin"
+        for name in ("ptxas", "fatbinary", "nvlink", "cudafe++", "bin2c", "__nvcc_device_query")
+    },
+}
+
+
+def install_nvcc(package: DebianPackage, prefix: Path) -> None:
+    """Arrange the package's compiler under `prefix` as NVIDIA's installer would."""
+    prefix.mkdir(parents=True)
+    file = prefix / "package.deb"
+    _download(package, file)
+    with file.open("rb") as stream, tarfile.open(fileobj=_at_data(stream), mode="r|*") as tar:
+        for member in tar:
+            if member.name in _MEMBERS and (source := tar.extractfile(member)):
+                target = prefix / _MEMBERS[member.name] / Path(member.name).name
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with target.open("wb") as sink:
+                    shutil.copyfileobj(source, sink)
+                target.chmod(member.mode & 0o755)
+    file.unlink()
+
+
+def mirrors() -> list[str]:
+    """SPLITWHEEL_DEBIAN_MIRROR, or else the Debian archives that apt is set up for."""
+    if chosen := os.environ.get("SPLITWHEEL_DEBIAN_MIRROR"):
+        return [chosen]
+    if not shutil.which("apt-get"):
+        return []
+    query = ["apt-get", "indextargets", "--no-release-info", "--format", "$(RELEASE) $(REPO_URI)"]
+    lines = (line.partition(" ") for line in process.run(query, check=False).stdout.splitlines())
+    return list(dict.fromkeys(uri for suite, _, uri in lines if re.fullmatch(_SUITES, suite)))
+
+
+def _download(package: DebianPackage, file: Path) -> None:
+    problems = []
+    for mirror in mirrors():
+        try:
+            _fetch(f"{mirror.rstrip('/')}/{package.file}", file)
+            with file.open("rb") as stream:
+                actual = hashlib.file_digest(stream, "sha256").hexdigest()
+            if actual == package.sha256:
+                return
+            problems.append(f"its SHA-256 is {actual}, not {package.sha256}")
+        except (SplitwheelError, OSError, ValueError) as error:
+            problems.append(str(error))
+        file.unlink(missing_ok=True)
+    raise SplitwheelError(
+        f"Found no CUDA {package.release} toolkit, and could not get Debian's package of it: "
+        + ("; ".join(problems) or "this machine has no Debian mirror set up."),
+        f"Install CUDA {package.release} with NVIDIA's installer and add its folder to CUDA_HOME, "
+        "or set SPLITWHEEL_DEBIAN_MIRROR to the URL of a mirror that has Debian 12's non-free.",
+    )
+
+
+def _fetch(url: str, file: Path) -> None:
+    if _APT_HELPER.exists():  # knows apt's proxies, credentials and mirror lists
+        process.run([_APT_HELPER, "download-file", url, file], what="Downloading it")
+        return
+    with urllib.request.urlopen(url, timeout=60) as response, file.open("wb") as sink:
+        shutil.copyfileobj(response, sink)
+
+
+def _at_data(stream: BinaryIO) -> BinaryIO:
+    """Move to the files of a .deb: an ar archive, in which each member has a 60-byte header."""
+    stream.seek(len(b"!<arch>\n"))
+    while not (header := stream.read(60)).startswith(b"data.tar"):
+        size = int(header[48:58])
+        stream.seek(size + size % 2, os.SEEK_CUR)
+    return stream

@@ -1,0 +1,135 @@
+"""Chooses a CUDA toolkit: the one that was named, else an installed one that fits, else ours."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from splitwheel import nvidia
+from splitwheel.errors import InputError
+from splitwheel.platforms import Platform
+from splitwheel.progress import SILENT, Progress
+from splitwheel.templates.backend import facts
+from splitwheel.toolkit import assembly, layouts, nvcc, parts, provision, settings
+from splitwheel.toolkit.model import Cuda, Part, Place, dotted
+from splitwheel.toolkit.settings import Mode
+
+COMPILER_VARIABLES = ("NVCC", "CUDACXX", "CUDA_BIN")
+ROOT_VARIABLES = ("CUDA_HOME", "CUDA_PATH")
+
+
+def find(
+    platform: Platform,
+    release: str | None,
+    components: Sequence[str] = (),
+    progress: Progress = SILENT,
+) -> Cuda:
+    """A toolkit of `release` ("12.9") that has `components`. With None, any release will do."""
+    mode = settings.mode()
+    chosen = _chosen_roots(platform)
+    ambient = [] if mode is Mode.PINNED else list(layouts.ambient_roots())
+    supplier = partial(provision.component, platform=platform, progress=progress)
+    assemble = partial(assembly.assemble, platform=platform, components=components, chosen=chosen)
+
+    if compiler := _chosen_nvcc(chosen, release):
+        return assemble(
+            compiler, ambient=ambient, supplier=None if mode is Mode.INSTALLED else supplier
+        )
+
+    passed_over: list[str] = []
+    for place in _nvccs_under([*_path_entries(), *ambient]):
+        try:
+            compiler = nvcc.identify(place)
+            if release in (None, dotted(compiler.version[:2])):
+                return assemble(compiler, ambient=ambient)
+            passed_over.append(f"{compiler} is another release.")
+        except InputError as error:
+            passed_over.append(error.message)
+
+    if mode is Mode.INSTALLED:
+        wanted = f"CUDA {release} toolkit" if release else "CUDA toolkit"
+        raise InputError(
+            "\n".join([f"Found no complete {wanted}, and may not download one.", *passed_over]),
+            "Name its folders in CUDA_HOME, or unset SPLITWHEEL_TOOLKIT.",
+        )
+    release = release or nvidia.default_toolkit(f"cu{max(facts.majors())}")
+    place = provision.toolkit(release, platform, components, progress)
+    return assemble(nvcc.identify(place), supplier=supplier)
+
+
+def _path_entries() -> list[Place]:
+    # A relative entry would make the choice depend on the current folder.
+    return [Place(Path(each), "PATH") for each in settings.entries("PATH") if os.path.isabs(each)]
+
+
+def _nvccs_under(roots: Iterable[Place]) -> Iterator[Place]:
+    seen = set()
+    for root in roots:
+        for prefix in layouts.prefixes(root.path):
+            for folder in layouts.program_dirs(prefix):
+                file = folder / layouts.program("nvcc")
+                if os.path.isfile(file) and file.resolve() not in seen:
+                    seen.add(file.resolve())
+                    yield Place(file, root.source)
+
+
+def _chosen_roots(platform: Platform) -> list[Place]:
+    """The folders of the first root variable that is set."""
+    variable = next((name for name in ROOT_VARIABLES if settings.entries(name)), None)
+    if variable is None:
+        return []
+    roots = [Place(settings.absolute(entry), variable) for entry in settings.entries(variable)]
+    for root in roots:
+        if not root.path.is_dir():
+            raise settings.wrong(variable, f"lists {root.path}, which is not a folder")
+    if not any(_nvccs_under(roots)) and not _has_parts(roots, platform):
+        raise settings.wrong(variable, f"is {settings.value(variable)}, where no part of CUDA lies")
+    return roots
+
+
+def _has_parts(roots: Sequence[Place], platform: Platform) -> bool:
+    folders = assembly.folders_of(roots, platform)
+    names = [*facts.component_names(), "crt", "cccl"]
+    return (
+        bool(folders.libdevice)
+        or any(parts.header_in(place.path, name) for place in folders.headers for name in names)
+        or any(
+            parts.libraries_in(place.path, parts.stem_of(component), platform)
+            for place in folders.libraries
+            for component in facts.components(max(facts.majors()), platform.system).values()
+        )
+    )
+
+
+def _chosen_nvcc(roots: Sequence[Place], release: str | None) -> Part | None:
+    """The nvcc that the user named. It may be any minor of the right major."""
+    variable = next((name for name in COMPILER_VARIABLES if settings.entries(name)), None)
+    places = _named_nvccs(variable) if variable else list(_nvccs_under(roots))
+    compilers = [nvcc.identify(place) for place in places]
+    if not compilers or release is None:
+        return compilers[0] if compilers else None
+    wanted = tuple(map(int, release.split(".")))
+    for digits in (2, 1):
+        for compiler in compilers:
+            if compiler.version[:digits] == wanted[:digits]:
+                return compiler
+    offered = " and ".join(f"nvcc {dotted(each.version)} at {each.path}" for each in compilers)
+    raise settings.wrong(
+        compilers[0].source, f"gives {offered}, but cu{wanted[0]} needs CUDA {release}"
+    )
+
+
+def _named_nvccs(variable: str) -> list[Place]:
+    found: list[Place] = []
+    for entry in settings.entries(variable):
+        path = settings.absolute(shutil.which(entry) or entry)
+        if path.is_dir():
+            found += _nvccs_under([Place(path, variable)])
+        elif path.is_file():
+            found.append(Place(path, variable))
+        else:
+            raise settings.wrong(variable, f"names {entry}, which does not exist")
+    if not found:
+        raise settings.wrong(variable, f"is {settings.value(variable)}, which holds no nvcc")
+    return found

@@ -1,0 +1,90 @@
+"""conda-forge's gcc, set up to make binaries that meet manylinux_2_28 or run on plain Windows."""
+
+import os
+import re
+from functools import partial
+from pathlib import Path
+
+from splitwheel import platforms, process
+from splitwheel.platforms import Platform
+from splitwheel.progress import SILENT, Progress
+from splitwheel.toolkit import conda, layouts, pins
+from splitwheel.toolkit.model import Compilers, Part
+
+
+def provisioned(
+    platform: Platform, newest: int | None = None, progress: Progress = SILENT
+) -> Compilers:
+    """The pinned gcc for `platform`, or gcc `newest` if the pinned one is newer than that."""
+    pin = pins.GCC[platform.name]
+    too_new = newest is not None and int(pin.version.partition(".")[0]) > newest
+    version = str(newest) if too_new else pin.version
+    target = platform.conda_subdir
+    is_mingw = platform.system == "win32"
+    prefix = conda.prefix(
+        f"gcc {version} for {platform.name}",
+        [f"gxx_impl_{target}={version}", f"binutils_impl_{target}={pins.BINUTILS}", pin.sysroot],
+        platforms.native().conda_subdir,
+        progress,
+        finish=partial(_finish_mingw if is_mingw else _finish_linux, triple=pin.triple),
+        revision=2,
+    )
+    tool = f"{prefix}/bin/{pin.triple}"
+    private = _private_dir(prefix, pin.triple)
+    exact = tuple(map(int, private.name.split(".")))
+    return Compilers(
+        cc=f"{tool}-gcc",
+        cxx=f"{tool}-g++",
+        cuda_host=Part("gcc", "program", Path(f"{tool}-g++"), "provisioned", exact),
+        strip=Path(f"{tool}-strip"),
+        sysroot=prefix / pin.triple / "sysroot",
+        # Plain `ar` and `strip`. In a cross build they would break the building of host tools.
+        path=(prefix / pin.triple / "bin",) if platform.is_native else (),
+        runtime_dirs=(prefix / "runtime",) if is_mingw else _runtime_dirs(prefix, pin.triple),
+    )
+
+
+def _private_dir(prefix: Path, triple: str) -> Path:
+    return next(prefix.glob(f"lib/gcc/{triple}/*/libgcc.a")).parent
+
+
+def _runtime_dirs(prefix: Path, triple: str) -> tuple[Path, ...]:
+    private = _private_dir(prefix, triple)
+    gomp = (private / "libgomp.so").resolve().parent
+    return tuple(layouts.existing([private, prefix / triple / "lib", gomp]))
+
+
+def _finish_linux(prefix: Path, triple: str) -> None:
+    private = _private_dir(prefix, triple)
+
+    # conda's specs put the prefix into every binary's RPATH. Only the linker needs to know it.
+    folders = os.pathsep.join(map(str, _runtime_dirs(prefix, triple)))
+    escaped = re.sub(r"([^\w/.:-])", r"\\\1", folders, flags=re.ASCII)
+    specs = (private / "specs").read_text()
+    specs = re.sub(r"%\{!static:-rpath [^}]*\}", "", specs)
+    options = f"-rpath-link {escaped} --exclude-libs libstdc++.a:libstdc++fs.a "
+    _replace(private / "specs", specs.replace("*link:\n", f"*link:\n{options}"))
+
+    # manylinux_2_28 has the libstdc++ of gcc 8, and a mere std::vector from gcc 11 needs a newer
+    # one. So each binary gets a hidden copy of the little that it uses.
+    for file in (private / "libstdc++.so", prefix / triple / "lib/libstdc++.so"):
+        if file.exists():
+            _replace(file, "INPUT(-l:libstdc++.a)\n")
+    archive, stripped = private / "libstdc++.a", private / "stripped.a"
+    process.run([prefix / f"bin/{triple}-strip", "--strip-debug", "-o", stripped, archive])
+    stripped.replace(archive)
+
+
+def _finish_mingw(prefix: Path, triple: str) -> None:
+    # These go into wheels, and nine tenths of each is debugging information.
+    (prefix / "runtime").mkdir()
+    for dll in (prefix / triple / "lib").glob("*.dll"):
+        process.run(
+            [prefix / f"bin/{triple}-strip", "-o", prefix / "runtime" / dll.name, dll],
+            env={**os.environ, "SOURCE_DATE_EPOCH": "0"},
+        )
+
+
+def _replace(file: Path, text: str) -> None:
+    file.unlink()
+    file.write_text(text)

@@ -1,0 +1,97 @@
+"""Recognises the parts of a toolkit, and reads their versions."""
+
+import os
+import re
+from pathlib import Path
+
+from splitwheel.platforms import Platform
+from splitwheel.templates.backend import facts
+from splitwheel.toolkit.model import Version
+
+# nvcc runs the first five. Projects run the others.
+PROGRAMS = ("cicc", "ptxas", "fatbinary", "nvlink", "cudafe++", "bin2c", "__nvcc_device_query")
+
+_HEADERS = {
+    "cudart": ("cuda_runtime.h", "cuda_runtime_api.h"),
+    "crt": ("crt/host_config.h",),
+    "cccl": ("nv/target", "cccl/nv/target", "cccl/cub", "cub/version.cuh"),
+    "cublas": ("cublas_api.h", "cublas_v2.h"),
+    "nvjitlink": ("nvJitLink.h",),
+    "cusolver": ("cusolver_common.h",),
+}
+_ELF_MACHINES = {"x86_64": 62, "aarch64": 183}
+
+
+def text_of(file: Path) -> str:
+    try:
+        return file.read_text("utf-8", "replace")
+    except OSError:
+        return ""
+
+
+def header_in(folder: Path, name: str) -> Path | None:
+    files = [folder / header for header in _HEADERS.get(name, (f"{name}.h",))]
+    return next((file for file in files if os.path.exists(file)), None)
+
+
+def release_of_headers(folder: Path) -> Version:
+    for file, macro in (("cuda_runtime_api.h", "CUDART_VERSION"), ("cuda.h", "CUDA_VERSION")):
+        if found := re.search(rf"#\s*define\s+{macro}\s+(\d+)", text_of(folder / file)):
+            return int(found[1]) // 1000, int(found[1]) % 1000 // 10
+    return ()
+
+
+def major_of_header(file: Path) -> Version:
+    """A math library's own major, which is the number in its SONAME and not CUDA's."""
+    found = re.search(r"#\s*define\s+CU[A-Z]+_VER_MAJOR\s+(\d+)", text_of(file))
+    return (int(found[1]),) if found else ()
+
+
+def is_included(cudart_headers: Path, name: str) -> bool:
+    """Whether these headers cannot be compiled without the part `name`. It depends on the release."""
+    file, include = {"crt": ("cuda_runtime.h", "crt/"), "cccl": ("cuda_fp16.h", "nv/target")}[name]
+    return bool(re.search(rf'#\s*include\s*["<]{include}', text_of(cudart_headers / file)))
+
+
+def stem_of(component: facts.Component) -> str:
+    """The component's main library as a linker names it: "cublas", "nvJitLink"."""
+    stems = [re.sub(r"^lib|(64)?[._].*", "", library) for library in component.libraries]
+    return next((stem for stem in stems if stem.lower() == component.name), stems[-1])
+
+
+def soname_major(component: facts.Component) -> Version:
+    found = re.search(r"\.so\.(\d+)", component.libraries[-1])
+    return (int(found[1]),) if found else ()
+
+
+def libraries_in(folder: Path, stem: str, platform: Platform) -> list[Path]:
+    """Each distinct `stem` library for `platform` in `folder`, under its shortest name."""
+    pattern = f"{stem}.lib" if platform.system == "win32" else f"lib{stem}.so*"
+    distinct: dict[Path, Path] = {}
+    for file in sorted(folder.glob(pattern)):
+        if file.is_file() and _is_for(file, platform):
+            distinct.setdefault(file.resolve(), file)
+    return list(distinct.values())
+
+
+def version_of_library(file: Path) -> Version:
+    for name in (file.resolve().name, file.name):
+        if found := re.search(r"\.so\.(\d+(?:\.\d+)*)$", name):
+            return tuple(map(int, found[1].split(".")))
+    return ()
+
+
+def release_of_cudart(file: Path) -> Version:
+    version = version_of_library(file)
+    if len(version) >= 3:
+        return version[:2]
+    # A SONAME gives only the major (every CUDA 11 has .so.11.0). Headers beside it tell the minor.
+    beside = release_of_headers(file.resolve().parent.parent / "include")
+    return beside if version[:1] in ((), beside[:1]) else version[:1]
+
+
+def _is_for(file: Path, platform: Platform) -> bool:
+    with file.open("rb") as stream:
+        start = stream.read(20)
+    machine = int.from_bytes(start[18:], "little")
+    return not start.startswith(b"\x7fELF") or machine == _ELF_MACHINES.get(platform.machine)
