@@ -49,7 +49,9 @@ async def _install(label: str, specs: Sequence[str], subdir: str, folder: Path) 
         system = [each.into_generic() for each in rattler.VirtualPackage.detect()]
     else:
         system = [
-            rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), "0")
+            rattler.GenericVirtualPackage(
+                rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
+            )
             for name, version in _FOREIGN_SYSTEMS[subdir.partition("-")[0]].items()
         ]
     try:
