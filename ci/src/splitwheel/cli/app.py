@@ -8,6 +8,8 @@ from types import FrameType
 import typer
 
 from splitwheel import cache
+from splitwheel.cli import verify
+from splitwheel.cli.build import build
 from splitwheel.cli.output import print_error
 from splitwheel.errors import SplitwheelError
 
@@ -19,6 +21,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(verify.verify)
+app.command()(build)
 
 
 @app.callback()

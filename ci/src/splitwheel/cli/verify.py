@@ -1,0 +1,119 @@
+"""splitwheel verify"""
+
+import textwrap
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.table import Table
+from rich.text import Text
+
+from splitwheel import verify as verifier
+from splitwheel.cli.options import JsonOption
+from splitwheel.cli.output import TerminalProgress, out, print_json, printable
+from splitwheel.verify import Report, Run
+
+_CELLS = {
+    "passed": ("ok", "green"),
+    "failed": ("FAILED", "bold red"),
+    "skipped": ("skipped", "yellow"),
+}
+
+
+def verify(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder of wheel pairs.")],
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Fail if any run has to be skipped.")
+    ] = False,
+    pythons: Annotated[
+        list[str] | None,
+        typer.Option("--python", metavar="EXE", help="Run on this interpreter too. Repeatable."),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Install each pair into clean environments, and run it."""
+    report = verifier.verify(verifier.wheels_in(folder), pythons or (), TerminalProgress())
+    conclude(report, strict=strict, as_json=as_json)
+
+
+def verify_and_report(wheels: Sequence[Path], *, strict: bool) -> None:
+    conclude(verifier.verify(wheels, (), TerminalProgress()), strict=strict)
+
+
+def conclude(report: Report, *, strict: bool, as_json: bool = False) -> None:
+    """Print the report, and raise SplitwheelError unless the wheels count as verified."""
+    if as_json:
+        print_json(report.as_json(strict=strict))
+    else:
+        out.print(_table(report))
+        _print_details(report)
+    if error := report.error(strict=strict):
+        raise error
+
+
+def _table(report: Report) -> Table:
+    names = sorted(
+        dict.fromkeys(run.name for run in report.runs),
+        key=lambda name: (name != "newest", name != "lowest", name.startswith("GPU")),
+    )
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for title in ("Pair", "Platform", *names):
+        table.add_column(Text(printable(title)), overflow="fold")
+    for pair in report.pairs:
+        runs = {run.name: run for run in report.runs if run.pair is pair}
+        emulator = runs["newest"].emulator
+        table.add_row(
+            f"{pair.top.name} {pair.top.version}",
+            pair.platform.name + (f" ({emulator})" if emulator else ""),
+            *(_cell(runs.get(name)) for name in names),
+        )
+    return table
+
+
+def _cell(run: Run | None) -> Text:
+    if run is None:
+        return Text("-", "dim")
+    shows_version = run.status != "skipped" and run.name.endswith(("newest", "lowest", "GPU"))
+    version = next(iter(run.nvidia.values()), "") if shows_version else ""
+    return Text.assemble(_CELLS[run.status], printable(f" {version}".rstrip()))
+
+
+def _print_details(report: Report) -> None:
+    def say(label: str, style: str, text: str) -> None:
+        out.print(Text.assemble((label, style), " ", printable(text)), soft_wrap=True)
+
+    out.print()
+    for wheel in report.ignored:
+        say("Ignored", "yellow", f"{wheel.path.name}: it is part of no pair.")
+    for pair in report.pairs:
+        if pair.thin and not pair.smoke_tests:
+            say("Note:", "yellow", f"{pair.title} has no smoke test, so no value was checked.")
+    for name in dict.fromkeys(run.gpu for run in report.runs if run.gpu):
+        say("GPU:", "bold", name)
+    for reason, runs in _by_reason(report.with_status("skipped")).items():
+        say("Skipped", "yellow", f"{_describe(runs)}: {reason.rstrip('.')}.")
+    for runs in _by_reason(report.with_status("failed")).values():
+        details = textwrap.indent(runs[0].reason or "", "    ")
+        say("Failed", "bold red", f"{_describe(runs)}:\n{details}")
+    out.print(", ".join(f"{len(report.with_status(status))} {status}" for status in _CELLS) + ".")
+
+
+def _by_reason(runs: Sequence[Run]) -> dict[str, list[Run]]:
+    groups = defaultdict(list)
+    for run in runs:
+        groups[run.reason or ""].append(run)
+    return groups
+
+
+def _describe(runs: Sequence[Run]) -> str:
+    """Such as "newest and lowest of a-cu12, a-cu13 on linux-aarch64"."""
+    grouped: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for pair in dict.fromkeys(run.pair for run in runs):
+        names = " and ".join(run.name for run in runs if run.pair is pair)
+        grouped[names, pair.platform.name].append(pair.top.name)
+    return "; ".join(
+        f"{names} of {', '.join(pairs)} on {platform}"
+        for (names, platform), pairs in grouped.items()
+    )

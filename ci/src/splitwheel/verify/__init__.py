@@ -1,0 +1,99 @@
+"""Installs pairs as a user would, and runs them wherever this machine can."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from splitwheel import cache, process
+from splitwheel.errors import InputError
+from splitwheel.progress import SILENT, Progress
+from splitwheel.verify import checks, hosts, pairs
+from splitwheel.verify.pairs import Pair, wheels_in
+from splitwheel.verify.report import Report, Run
+from splitwheel.verify.schedule import Schedule
+
+__all__ = ["Report", "Run", "check_wheels", "verify", "wheels_in"]
+
+
+def verify(
+    wheels: Sequence[Path], pythons: Sequence[process.Argument] = (), progress: Progress = SILENT
+) -> Report:
+    """Do every run for the pairs that `wheels` make, on each of `pythons` too."""
+    found, ignored = pairs.find(wheels)
+    return Report(_perform(found, sys.executable, pythons, progress, provision=True), ignored)
+
+
+def check_wheels(
+    wheels: Sequence[Path], python: process.Argument, progress: Progress = SILENT
+) -> Report:
+    """Do the runs that need only `python`, for a pair or a library wheel of this platform."""
+    found, ignored = pairs.find(wheels, library_alone=True)
+    for pair in found:
+        if not pair.platform.is_native:
+            raise InputError(
+                f"{pair.library.path.name} is not for this machine.",
+                "To run it under emulation: splitwheel verify DIR",
+            )
+    return Report(_perform(found, python, (), progress, provision=False), ignored)
+
+
+def _perform(
+    found: Sequence[Pair],
+    python: process.Argument,
+    more_pythons: Sequence[process.Argument],
+    progress: Progress,
+    *,
+    provision: bool,
+) -> list[Run]:
+    usual, *more = map(hosts.native, (python, *more_pythons))
+    # In the cache rather than /tmp, so that uv can link NVIDIA's large files instead of copying.
+    parent = cache.root() / "verify"
+    parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as folder:
+        scratch = Path(folder)
+        schedule = Schedule(usual, more, scratch, progress, provision=provision)
+        planned = {pair: list(schedule.of(pair)) for pair in found}
+        workers = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
+        try:
+            started = {
+                pair: [
+                    each
+                    if isinstance(each, Run)
+                    else workers.submit(checks.perform, each, scratch, found)
+                    for each in plan
+                ]
+                for pair, plan in planned.items()
+            }
+            runs: list[Run] = []
+            for pair, pending in started.items():
+                with progress.step(f"Verifying {pair.title}"):
+                    done = [each.result() if isinstance(each, Future) else each for each in pending]
+                _discount_false_floors(done)
+                runs += done
+            return runs
+        finally:
+            workers.shutdown(cancel_futures=True)
+
+
+def _discount_false_floors(runs: Sequence[Run]) -> None:
+    """A run at the lowest versions proves nothing if only one, above the floor, was on offer."""
+    newest = runs[0].nvidia
+    for run in runs:
+        if run.status != "passed" or not run.name.endswith("lowest") or run.nvidia != newest:
+            continue
+        for requirement in run.pair.nvidia_requirements:
+            version = newest.get(canonicalize_name(requirement.name))
+            floors = [
+                Version(each.version.removesuffix(".*")).release[:2]
+                for each in requirement.specifier
+                if each.operator in (">=", ">", "==", "~=")
+            ]
+            if version and Version(version).release[:2] > (*max(floors, default=()), 0, 0)[:2]:
+                run.status = "skipped"
+                run.reason = f"only {version} is on offer for {requirement}"

@@ -1,0 +1,106 @@
+"""One run: install a pair alone, import it, ask its doctor, and call its smoke tests."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from splitwheel import process
+from splitwheel.errors import CommandError, SplitwheelError
+from splitwheel.verify import origins
+from splitwheel.verify.environment import Environment
+from splitwheel.verify.hosts import Host
+from splitwheel.verify.pairs import Pair
+from splitwheel.verify.report import Run
+
+_PROBE = Path(__file__).with_name("probe.py")
+_EXCERPT_LINES = 20
+
+
+@dataclass(frozen=True)
+class Job:
+    pair: Pair
+    name: str
+    host: Host
+    lowest: bool = False
+    gpu: str | None = None  # its name
+
+
+def perform(job: Job, scratch: Path, neighbours: Sequence[Pair]) -> Run:
+    run = Run(job.pair, job.name, "passed", None, job.host.version, job.host.emulator, job.gpu)
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    prefix = folder / "venv"
+    try:
+        environment = Environment(
+            job.host, prefix, job.pair, lowest=job.lowest, neighbours=neighbours
+        )
+        _check(environment, run)
+    except SplitwheelError as error:
+        # A command that names the environment is of no use once that is gone.
+        remedy = "" if isinstance(error, CommandError) else error.remedy
+        # With the environment's path gone too, one fault reads the same in every run.
+        site = job.host.path(job.host.site_packages(prefix))
+        run.status = "failed"
+        run.reason = f"{error.message}\n{remedy}".replace(site, "<site-packages>").strip()
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+    return run
+
+
+def _check(environment: Environment, run: Run) -> None:
+    pair = run.pair
+    environment.install()
+    run.nvidia = environment.nvidia_versions()
+    run.passed.append("install")
+
+    # Before the smoke tests' requirements arrive, as they may bring what the pair did not declare.
+    run.libraries = _probe(environment, "The import")
+    run.passed.append("import")
+    _require_origins(environment, run.libraries)
+    run.passed.append("origins")
+
+    doctor = f"The doctor (python -m {pair.manifest.package})"
+    _require_success(doctor, environment.run("-m", pair.manifest.package, what=doctor))
+    run.passed.append("doctor")
+
+    if pair.smoke_tests:
+        if "smoke" in pair.top.extras:
+            environment.install("smoke")
+            run.nvidia = environment.nvidia_versions()
+        run.libraries = _probe(environment, "The smoke test", pair.smoke_tests, gpu=bool(run.gpu))
+        _require_origins(environment, run.libraries)
+        run.passed.append("smoke")
+
+
+def _probe(
+    environment: Environment, what: str, smoke_tests: Sequence[str] = (), *, gpu: bool = False
+) -> list[origins.Library]:
+    pair = environment.pair
+    request = {
+        "modules": pair.modules,
+        "library": pair.manifest.package,
+        "smoke_tests": smoke_tests,
+        "gpu": gpu,
+    }
+    (environment.folder / "request.json").write_text(json.dumps(request), encoding="utf-8")
+    answer = environment.folder / "answer.json"
+    answer.unlink(missing_ok=True)
+    probe = environment.host.path(_PROBE)
+    _require_success(what, environment.run(probe, "request.json", answer.name, what=what))
+    if not answer.exists():
+        raise SplitwheelError(f"{what} ended the process instead of returning.")
+    return [origins.Library(**each) for each in json.loads(answer.read_bytes())]
+
+
+def _require_success(what: str, result: process.Result) -> None:
+    if result.status != 0:
+        lines = (result.stdout + result.stderr).strip().splitlines()[-_EXCERPT_LINES:]
+        status = process.describe_status(result.status)
+        raise SplitwheelError("\n".join([f"{what} failed ({status}):", *lines]))
+
+
+def _require_origins(environment: Environment, loaded: Sequence[origins.Library]) -> None:
+    if problems := origins.problems(environment, loaded):
+        raise SplitwheelError("\n".join(problems))

@@ -1,0 +1,101 @@
+"""A clean environment that holds one pair."""
+
+import importlib.metadata
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from splitwheel import installer, process
+from splitwheel.errors import CommandError, SplitwheelError
+from splitwheel.formats.wheel import Wheel
+from splitwheel.verify.hosts import Host
+from splitwheel.verify.pairs import Pair, is_nvidia
+
+
+class Environment:
+    """A new venv at `prefix`, whose parent folder is ours to write in.
+
+    `neighbours` are other pairs, which this one may depend on.
+    """
+
+    def __init__(
+        self,
+        host: Host,
+        prefix: Path,
+        pair: Pair,
+        *,
+        lowest: bool = False,
+        neighbours: Sequence[Pair] = (),
+    ) -> None:
+        self.host, self.prefix, self.pair, self.lowest = host, prefix, pair, lowest
+        self.folder = prefix.parent
+        self.python = host.create_venv(self.prefix)
+        self.site_packages = host.site_packages(self.prefix)
+        # Each name is bound to its file, so no index is asked for it. With --find-links alone,
+        # an index that offers a higher version would win.
+        files = {
+            wheel.name: wheel.path.as_uri()
+            for each in (*neighbours, pair)
+            if each.platform == pair.platform
+            for wheel in each.wheels
+        }
+        self._constraints = self.folder / "constraints.txt"
+        lines = [f"{name} @ {uri}\n" for name, uri in files.items()]
+        self._constraints.write_text("".join(lines), encoding="utf-8")
+
+    def run(self, *arguments: process.Argument, what: str = "") -> process.Result:
+        """Run this environment's Python, isolated, in a folder that holds no module."""
+        return self.host.run(self.python, "-I", *arguments, cwd=self.folder, what=what)
+
+    def install(self, extra: str | None = None) -> None:
+        name = self.pair.top.name + (f"[{extra}]" if extra else "")
+        nvidia = self.pair.nvidia_requirements
+        arguments = [
+            # As a URI, because uv splits this option's value at spaces.
+            *("--constraints", self._constraints.as_uri(), "--no-sources"),
+            # A symbolic link would lead out of the environment.
+            *("--link-mode", "hardlink"),
+            *("--resolution", "lowest-direct" if self.lowest else "highest"),
+            # NVIDIA's source distributions are placeholders that download a wheel.
+            *(f"--only-binary={requirement.name}" for requirement in nvidia),
+            *("--", name, *(map(str, nvidia) if self.lowest else ())),
+        ]
+        try:
+            self._install(arguments)
+        except CommandError as error:
+            if "Failed to fetch" not in error.output:
+                raise
+            try:  # the index is out of reach, but uv's cache may hold all that is needed
+                self._install(["--offline", *arguments])
+            except CommandError:
+                raise error from None
+        for wheel in self.pair.wheels:
+            self._require_files_of(wheel)
+
+    def _install(self, arguments: Sequence[str]) -> None:
+        if self.host.launcher:
+            installer.install_for(
+                self.host.platform, self.site_packages, arguments, python_version=self.host.version
+            )
+        else:
+            installer.uv("pip", "install", "--python", self.python, *arguments, what="Installing")
+
+    def _require_files_of(self, wheel: Wheel) -> None:
+        for member in wheel.members.values():
+            if member.name.partition("/")[0].endswith((".dist-info", ".data")):
+                continue  # installers move or rewrite these
+            file = self.site_packages / member.name
+            if not file.is_file() or zlib.crc32(file.read_bytes()) != member.crc:
+                raise SplitwheelError(
+                    f"The installed {member.name} is not the one in {wheel.path.name}.",
+                    "Another wheel owns the same path, or one of uv's overrides replaced this one.",
+                )
+
+    def nvidia_versions(self) -> dict[str, str]:
+        """By distribution, the CUDA runtime first."""
+        installed = importlib.metadata.distributions(path=[str(self.site_packages)])
+        versions = {str(canonicalize_name(each.name)): each.version for each in installed}
+        names = sorted(filter(is_nvidia, versions), key=lambda name: ("runtime" not in name, name))
+        return {name: versions[name] for name in names}

@@ -1,0 +1,199 @@
+"""The interpreters that a pair is run on: native, on the oldest glibc, under qemu, under wine."""
+
+import ast
+import os
+import re
+import shutil
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache as memoized
+from pathlib import Path
+from typing import Any
+
+from packaging.specifiers import SpecifierSet
+
+from splitwheel import cache, installer, platforms, process
+from splitwheel.errors import InputError, SplitwheelError
+from splitwheel.platforms import Platform
+from splitwheel.progress import SILENT, Progress
+from splitwheel.toolkit import conda
+
+# Whatever could supply a module or a library that the pair does not bring itself.
+_AMBIENT = re.compile(
+    r"(LD_|DYLD_|_?PYTHON|CONDA_|WINE|QEMU_|CUDA_PATH).*|.*_PREFER_SYSTEM.*"
+    r"|CUDA_HOME|VIRTUAL_ENV|__PYVENV_LAUNCHER__"
+)
+_TIMEOUT = 600
+
+
+class Unavailable(Exception):
+    """This machine cannot do a run. The text says why."""
+
+
+@dataclass(frozen=True)
+class Host:
+    """An interpreter, and how this machine starts it."""
+
+    platform: Platform
+    python: Path
+    version: str  # such as "3.11"
+    emulator: str | None = None
+    launcher: tuple[process.Argument, ...] = ()  # goes before the interpreter
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+    def path(self, path: Path) -> str:
+        """`path` as programs on this host spell it."""
+        return "Z:" + str(path).replace("/", "\\") if self.emulator == "wine" else str(path)
+
+    def run(
+        self, *command: process.Argument, cwd: Path | None = None, what: str = ""
+    ) -> process.Result:
+        """Run a program with nothing ambient to lean on. A failure is the caller's to judge."""
+        environment = {**_bare_environment(), **self.variables}
+        argv = [*self.launcher, *command]
+        return process.run(argv, what=what, cwd=cwd, env=environment, check=False, timeout=_TIMEOUT)
+
+    def site_packages(self, venv: Path) -> Path:
+        windows = self.platform.system == "win32"
+        return venv / ("Lib" if windows else f"lib/python{self.version}") / "site-packages"
+
+    def create_venv(self, venv: Path) -> Path:
+        """Make an empty environment and return its interpreter."""
+        if not self.launcher:
+            return installer.create_venv(venv, self.python)
+        # All that `python -m venv` would do for us, without seconds of emulation.
+        self.site_packages(venv).mkdir(parents=True)
+        settings = f"home = {self.path(self.python.parent)}\ninclude-system-site-packages = false\n"
+        (venv / "pyvenv.cfg").write_text(settings, encoding="utf-8")
+        if self.platform.system == "win32":
+            python = venv / "Scripts" / "python.exe"
+            python.parent.mkdir()
+            scripts = self.python.parent / "Lib/venv/scripts/nt"
+            renamed = scripts / "venvlauncher.exe"  # since 3.13
+            shutil.copy(renamed if renamed.exists() else scripts / "python.exe", python)
+        else:
+            python = venv / "bin" / "python"
+            python.parent.mkdir()
+            python.symlink_to(self.python)
+        return python
+
+
+def _bare_environment() -> dict[str, str]:
+    environment = {
+        name: value for name, value in os.environ.items() if not _AMBIENT.fullmatch(name)
+    }
+    if system_root := os.name == "nt" and environment.get("SYSTEMROOT"):
+        environment["PATH"] = os.pathsep.join([os.path.join(system_root, "System32"), system_root])
+    return environment
+
+
+@memoized
+def pins() -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_name("pins.toml").read_text(encoding="utf-8"))
+
+
+def oldest_python(supported: SpecifierSet) -> str:
+    for version in pins()["pythons"]:
+        if f"{version}.99" in supported:  # conda-forge gives the latest patch release
+            return str(version)
+    raise Unavailable(f"none of Python {', '.join(pins()['pythons'])} satisfies {supported}")
+
+
+def native(python: process.Argument) -> Host:
+    """An interpreter of this machine, by path or by its name on PATH."""
+    found = shutil.which(python)
+    if found is None:
+        raise InputError(
+            f"There is no interpreter {os.fspath(python)!r}.",
+            "Give --python a path, or the name of a program on PATH.",
+        )
+    # Asked in our own environment, since a version manager's shim may need it.
+    question = "import sys; print('%d.%d' % sys.version_info[:2], ascii(sys.executable))"
+    answer = process.run([found, "-I", "-c", question], check=False, timeout=_TIMEOUT)
+    match = re.fullmatch(r"(\d+\.\d+) (.+)\n", answer.stdout)
+    if answer.status != 0 or not match:
+        raise InputError(f"{found} does not run as a Python 3.", "Give --python an interpreter.")
+    return Host(platforms.native(), Path(ast.literal_eval(match[2])), match[1])
+
+
+def oldest_glibc(platform: Platform, version: str, progress: Progress = SILENT) -> Host:
+    """Python on the oldest glibc, started through that glibc's own dynamic loader."""
+    with _provisioning():
+        prefix = _python(platform, version, progress)
+    libraries = _sysroot(prefix, platform) / "lib64"
+    loader = libraries / f"ld-{pins()['glibc']}.so"
+    search = os.pathsep.join(map(str, [libraries, prefix / "lib"]))
+    launcher = (loader, "--inhibit-cache", "--library-path", search)
+    return Host(platform, prefix / "bin" / "python", version, launcher=launcher)
+
+
+def emulated(platform: Platform, version: str, progress: Progress = SILENT) -> Host:
+    """Python for another platform than this machine's."""
+    if platforms.native().name == "linux-x86_64":
+        if platform.name in pins()["qemu"]:
+            return _under_qemu(platform, version, progress)
+        if platform.system == "win32":
+            return _under_wine(platform, version, progress)
+    raise Unavailable(f"{platform.name} cannot be emulated on {platforms.native().name}")
+
+
+def _under_qemu(platform: Platform, version: str, progress: Progress) -> Host:
+    pin = pins()["qemu"][platform.name]
+    with _provisioning():
+        tools = conda.prefix("qemu", pin["specs"], platforms.native().conda_subdir, progress)
+        prefix = _python(platform, version, progress)
+    qemu = tools / pin["program"]
+    variables = {
+        "QEMU_EXECVE": str(qemu),
+        "QEMU_CPU": pin["cpu"],
+        "QEMU_LD_PREFIX": str(_sysroot(prefix, platform)),
+    }
+    return Host(platform, prefix / "bin" / "python", version, "qemu", (qemu,), variables)
+
+
+def _under_wine(platform: Platform, version: str, progress: Progress) -> Host:
+    wine = shutil.which("wine") or shutil.which("wine64")
+    if wine is None:
+        raise Unavailable("wine is not on PATH (Debian's packages: wine and wine64)")
+
+    def settings(windows: Path) -> dict[str, str]:
+        return {
+            "WINEPREFIX": str(windows),
+            "WINEDEBUG": "-all",
+            # No downloads of Mono or Gecko and no desktop menus. NumPy needs Microsoft's C runtime.
+            "WINEDLLOVERRIDES": "mscoree,mshtml,winemenubuilder.exe=;ucrtbase=n,b",
+            "DISPLAY": "",
+            "LC_ALL": "C.UTF-8",  # wine reads file names in the locale's encoding
+        }
+
+    def fill(windows: Path) -> None:
+        environment = {**_bare_environment(), **settings(windows)}
+        with progress.step("Setting up wine"):
+            command = [wine, "winecfg", "-v", "win10"]
+            process.run(command, what="Setting up wine", env=environment, timeout=_TIMEOUT)
+
+    with _provisioning():
+        prefix = _python(platform, version, progress)
+        release = process.run([wine, "--version"]).stdout
+        windows = cache.filled(f"wine/{cache.digest(release)}", fill, progress)
+    return Host(platform, prefix / "python.exe", version, "wine", (wine,), settings(windows))
+
+
+def _python(platform: Platform, version: str, progress: Progress) -> Path:
+    specs = [f"python={version}", *pins()["system"][platform.name]]
+    label = f"Python {version} for {platform.name}"
+    return conda.prefix(label, specs, platform.conda_subdir, progress)
+
+
+def _sysroot(prefix: Path, platform: Platform) -> Path:
+    return prefix / f"{platform.machine}-conda-linux-gnu" / "sysroot"
+
+
+@contextmanager
+def _provisioning() -> Iterator[None]:
+    try:
+        yield
+    except SplitwheelError as error:
+        raise Unavailable(" ".join(error.message.split())) from error

@@ -1,0 +1,138 @@
+"""Runs inside the environment under test, on its interpreter: standard library only.
+
+    python -I probe.py REQUEST.json ANSWER.json
+
+It imports a pair as a user would, calls its smoke tests if asked, and lists the loaded libraries.
+"""
+
+import ctypes
+import faulthandler
+import importlib
+import json
+import os
+import sys
+from importlib.machinery import ExtensionFileLoader, ModuleSpec
+from operator import attrgetter
+from types import ModuleType
+
+if sys.platform == "win32":
+
+    def loaded_libraries() -> list[str]:
+        kernel = ctypes.WinDLL("kernel32")
+        modules, size = (ctypes.c_void_p * 8192)(), ctypes.c_uint32()
+        this_process = ctypes.c_void_p(-1)
+        if not kernel.K32EnumProcessModules(
+            this_process, modules, ctypes.sizeof(modules), ctypes.byref(size)
+        ):
+            raise ctypes.WinError()
+        name = ctypes.create_unicode_buffer(32768)
+        return [
+            name.value
+            for module in modules[: size.value // ctypes.sizeof(ctypes.c_void_p)]
+            if kernel.GetModuleFileNameW(ctypes.c_void_p(module), name, len(name))
+        ]
+
+elif sys.platform == "darwin":
+
+    def loaded_libraries() -> list[str]:
+        dyld = ctypes.CDLL(None)
+        dyld._dyld_get_image_name.restype = ctypes.c_char_p
+        return [os.fsdecode(dyld._dyld_get_image_name(n)) for n in range(dyld._dyld_image_count())]
+
+else:
+
+    class Image(ctypes.Structure):
+        _fields_ = (("address", ctypes.c_void_p), ("name", ctypes.c_char_p))
+
+    def loaded_libraries() -> list[str]:
+        # Unlike /proc/self/maps, this gives the name that each library was asked for by.
+        names = []
+
+        def visit(image: "ctypes._Pointer[Image]", _size: int, _data: int) -> int:
+            names.append(os.fsdecode(image.contents.name or b""))
+            return 0
+
+        arguments = (ctypes.POINTER(Image), ctypes.c_size_t, ctypes.c_void_p)
+        ctypes.CDLL(None).dl_iterate_phdr(ctypes.CFUNCTYPE(ctypes.c_int, *arguments)(visit), None)
+        return [name for name in names if os.sep in name]  # not the program, nor the vDSO
+
+
+def watch_standard_library() -> set[str]:
+    """A set that grows by whatever Python loads for itself, such as OpenSSL for hashlib."""
+    pythons_own = set(loaded_libraries())
+    create_module = ExtensionFileLoader.create_module
+
+    def watched(loader: ExtensionFileLoader, spec: ModuleSpec) -> ModuleType:
+        if spec.name not in sys.stdlib_module_names:
+            return create_module(loader, spec)
+        before = set(loaded_libraries())
+        try:
+            return create_module(loader, spec)
+        finally:
+            pythons_own.update(set(loaded_libraries()) - before)
+
+    ExtensionFileLoader.create_module = watched  # type: ignore[assignment, method-assign]
+    return pythons_own
+
+
+def inside(path: str, folder: str) -> bool:
+    return os.path.normcase(path).startswith(
+        os.path.normcase(os.path.join(os.path.realpath(folder), ""))
+    )
+
+
+def describe(name: str, pythons_own: set[str]) -> dict[str, str]:
+    path = os.path.realpath(name)
+    system_folders = {
+        "win32": [os.environ.get("SYSTEMROOT", "C:\\Windows")],
+        "darwin": ["/usr/lib", "/System"],
+    }
+    if inside(path, sys.prefix):
+        place = "environment"
+        path = os.path.relpath(path, os.path.realpath(sys.prefix)).replace(os.sep, "/")
+    elif any(inside(path, folder) for folder in system_folders.get(sys.platform, [])):
+        place = "system"
+    elif name in pythons_own or (sys.platform == "win32" and inside(path, sys.base_prefix)):
+        place = "python"
+    else:
+        place = "elsewhere"
+    return {"name": os.path.basename(name), "path": path, "place": place}
+
+
+def main(request_file: str, answer_file: str) -> None:
+    if sys.platform != "win32":  # where it would also report exceptions that are handled
+        faulthandler.enable()
+    with open(request_file, encoding="utf-8") as file:
+        request = json.load(file)
+    pythons_own = watch_standard_library()
+
+    # The thin package comes first: it has to load the library by itself.
+    for module in request["modules"]:
+        importlib.import_module(module)
+    importlib.import_module(request["library"]).load_library()
+
+    for entry_point in request["smoke_tests"]:
+        module, _, attribute = entry_point.partition(":")
+        attrgetter(attribute.strip())(importlib.import_module(module.strip()))(gpu=request["gpu"])
+
+    libraries = [describe(name, pythons_own) for name in loaded_libraries()]
+    with open(answer_file, "w", encoding="utf-8") as file:
+        json.dump(libraries, file)
+
+
+def show(_kind: object, error: BaseException, _trace: object) -> None:
+    """A traceback without this file's frames, or those of the import machinery."""
+    import traceback
+
+    shown = traceback.TracebackException.from_exception(error)
+    shown.stack[:] = [
+        frame
+        for frame in shown.stack
+        if frame.filename != __file__ and "importlib" not in frame.filename
+    ]
+    sys.stderr.writelines(shown.format())
+
+
+if __name__ == "__main__":
+    sys.excepthook = show
+    main(*sys.argv[1:])

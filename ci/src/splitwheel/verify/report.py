@@ -1,0 +1,76 @@
+"""What verify found."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from splitwheel.errors import SplitwheelError
+from splitwheel.formats.wheel import Wheel
+from splitwheel.verify.origins import Library
+from splitwheel.verify.pairs import Pair
+
+
+@dataclass
+class Run:
+    """One pair in one clean environment."""
+
+    pair: Pair
+    name: str  # "newest", "lowest", "glibc 2.28", "GPU", "GPU, lowest" or "Python 3.13"
+    status: Literal["passed", "failed", "skipped"]
+    reason: str | None = None
+    python: str | None = None
+    emulator: str | None = None
+    gpu: str | None = None
+    nvidia: dict[str, str] = field(default_factory=dict)
+    passed: list[str] = field(default_factory=list)  # the checks, in order
+    libraries: list[Library] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Report:
+    runs: list[Run]
+    ignored: list[Wheel]
+
+    @property
+    def pairs(self) -> list[Pair]:
+        return list(dict.fromkeys(run.pair for run in self.runs))
+
+    def with_status(self, status: str) -> list[Run]:
+        return [run for run in self.runs if run.status == status]
+
+    def error(self, *, strict: bool) -> SplitwheelError | None:
+        """Why the wheels do not count as verified, if they do not."""
+        if failed := self.with_status("failed"):
+            titles = ", ".join(dict.fromkeys(run.pair.title for run in failed))
+            return SplitwheelError(f"{len(failed)} of {len(self.runs)} runs failed: {titles}.")
+        if strict and (skipped := self.with_status("skipped")):
+            return SplitwheelError(
+                f"{len(skipped)} of {len(self.runs)} runs could not be done, and --strict "
+                "allows no skip.",
+                "Supply what they lack, or verify on a machine that has it.",
+            )
+        return None
+
+    def as_json(self, *, strict: bool) -> dict[str, Any]:
+        return {
+            "schema": 1,
+            "ok": self.error(strict=strict) is None,
+            "pairs": [
+                {
+                    "library": pair.library.path.name,
+                    "thin": pair.thin.path.name if pair.thin else None,
+                    "variant": pair.manifest.variant,
+                    "platform": pair.platform.name,
+                    "runs": [_run_as_json(run) for run in self.runs if run.pair is pair],
+                }
+                for pair in self.pairs
+            ],
+            "ignored": [wheel.path.name for wheel in self.ignored],
+        }
+
+
+def _run_as_json(run: Run) -> dict[str, Any]:
+    keys = ("name", "status", "reason", "python", "emulator", "gpu", "nvidia", "passed")
+    return {
+        **{key: getattr(run, key) for key in keys},
+        "libraries": [vars(library) for library in run.libraries],
+    }
