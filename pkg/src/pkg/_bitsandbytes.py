@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from . import _arguments, _core
-from ._frameworks import borrow, framework_of
+from ._frameworks import framework_of
 from ._quantized import Quantized
 
 _STATE = "{}.quant_state.bitsandbytes__{}"
@@ -73,7 +73,7 @@ def _tensor(
     if key not in tensors:
         raise KeyError(f"the checkpoint has no {key!r}; is it in another of the model's files?")
     array = tensors[key]
-    view = borrow(array, repr(key))[1]
+    view = framework_of(array, repr(key)).view(array)
     if dtype is not None and view.dtype != dtype:
         raise ValueError(f"{key!r} must be {dtype}, not {array.dtype}; load it without converting")
     if count is not None and view.count != count:

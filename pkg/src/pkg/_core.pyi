@@ -34,7 +34,7 @@ def dequantize(
     codes: View, scales: View, out: View, format: str, block_size: int, stream: int
 ) -> None: ...
 def workspace_size(
-    x: View, rows: int, out_features: int, in_features: int, block_size: int
+    dtype: str, rows: int, out_features: int, in_features: int, block_size: int, device: int
 ) -> int: ...
 def linear(
     x: View,

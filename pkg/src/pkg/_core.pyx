@@ -232,13 +232,14 @@ def dequantize(View codes not None, View scales not None, View out not None, for
     check(status)
 
 
-def workspace_size(View x not None, int64_t rows, int64_t out_features, int64_t in_features,
-                   int64_t block_size):
+def workspace_size(dtype, int64_t rows, int64_t out_features, int64_t in_features,
+                   int64_t block_size, int32_t device):
+    cdef pkg_dtype code = DTYPE_CODES[dtype]
     cdef int64_t size = 0
     cdef pkg_status status
     with nogil:  # the first call may open cuBLAS
-        status = pkg_linear_workspace_size(x.code, rows, out_features, in_features, block_size,
-                                           x.device, &size)
+        status = pkg_linear_workspace_size(code, rows, out_features, in_features, block_size,
+                                           device, &size)
     check(status)
     return size
 

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any, final
 
-from . import _arguments, _core
+from . import _arguments, _checks, _core
 from ._core import View
-from ._frameworks import Framework, borrow, framework_of
+from ._frameworks import Framework, framework_of
 
 _PICKLE_VERSION = 1
 
@@ -55,7 +55,7 @@ class Quantized:
         if framework_of(scales, "scales") is not framework:
             raise TypeError("codes and scales must be arrays of the same framework")
         if getattr(scales, "requires_grad", False):
-            raise ValueError(_NO_GRADIENT)
+            raise _checks.no_gradient()
         code_bytes, scale_count = _core.sizes(math.prod(self._shape), self._block_size)
         self._codes, device = self._adopt(framework, codes, "codes", "uint8", code_bytes)
         self._scales, other = self._adopt(framework, scales, "scales", "float32", scale_count)
@@ -90,10 +90,10 @@ class Quantized:
         return self
 
     def _borrow(self) -> tuple[Framework, View, View]:
-        framework, codes = borrow(self._codes, "codes")
+        framework = framework_of(self._codes, "codes")
         if getattr(self._scales, "requires_grad", False):
-            raise ValueError(_NO_GRADIENT)
-        return framework, codes, borrow(self._scales, "scales")[1]
+            raise _checks.no_gradient()
+        return framework, framework.borrow(self._codes), framework.borrow(self._scales)
 
     def _checked(self) -> "Quantized":
         """The same, validated afresh: the arrays may have been changed in place."""
@@ -205,6 +205,3 @@ class Quantized:
             f"Quantized(shape={self._shape}, format={self._format!r}, "
             f"block_size={self._block_size}, dtype={self._dtype!r}, device={self.device!r})"
         )
-
-
-_NO_GRADIENT = "pkg gives no gradient for scales; pass scales.detach()"

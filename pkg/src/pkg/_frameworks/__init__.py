@@ -3,7 +3,6 @@
 import importlib
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import Any
 
 from .._core import View
@@ -13,13 +12,24 @@ class Framework(ABC):
     """What pkg needs from an array library. A device is a CUDA ordinal, or -1 for the CPU."""
 
     name: str
-    # False where pkg cannot queue work on the framework's own stream, and so has to wait for it.
+    # False where a direct call cannot use the framework's own stream, and so has to wait.
     shares_stream = True
-    # Set by a framework that records gradients: the differentiable product, or None if none is due.
-    record_linear: Callable[..., Any] | None = None
 
     def admit(self, kind: type) -> None:  # noqa: B027
         """Raise TypeError for a subclass whose memory does not hold its values."""
+
+    def recorder(self, array: Any, *others: Any) -> Any:
+        """The operations to use in place of the direct ones, if the framework must see the call.
+
+        That is so while it traces, compiles or records gradients. The answer is None, or a module
+        with quantize, dequantize and linear.
+        """
+        return None
+
+    def borrow(self, array: Any) -> View:
+        """An input's dense memory: a copy only if its layout needs one."""
+        view = self.view(array)
+        return view if view.dense or not view.dtype else self.view(self.dense(array))
 
     @abstractmethod
     def view(self, array: Any) -> View:
@@ -60,9 +70,9 @@ class Framework(ABC):
     def from_bytes(self, data: bytes, dtype: str, place: Any) -> Any:
         """A new one-dimensional array. `place` is a value from `place()` or `place_of()`."""
 
+    @abstractmethod
     def move(self, array: Any, place: Any) -> Any:
         """A one-dimensional array of this framework, at `place`."""
-        return self.from_bytes(self.to_bytes(array), str(array.dtype), place)
 
     @abstractmethod
     def place(self, kind: str, index: int | None) -> Any:
@@ -73,12 +83,14 @@ class Framework(ABC):
 
 
 _ARRAY_TYPES = {"numpy": "ndarray", "torch": "Tensor", "cupy": "ndarray", "jax": "Array"}
+_by_name: dict[str, Framework] = {}
 _by_type: dict[type, Framework] = {}
 
 
 def named(name: str) -> Framework:
-    framework: Framework = importlib.import_module(f"{__name__}._{name}").FRAMEWORK
-    return framework
+    if name not in _by_name:
+        _by_name[name] = importlib.import_module(f"{__name__}._{name}").FRAMEWORK
+    return _by_name[name]
 
 
 def _identify(array: object, label: str) -> Framework:
@@ -96,12 +108,3 @@ def _identify(array: object, label: str) -> Framework:
 
 def framework_of(array: object, label: str) -> Framework:
     return _by_type.get(type(array)) or _identify(array, label)
-
-
-def borrow(array: object, label: str) -> tuple[Framework, View]:
-    """An input's framework and its dense memory: a copy only if its layout needs one."""
-    framework = _by_type.get(type(array)) or _identify(array, label)
-    view = framework.view(array)
-    if not view.dense and view.dtype:
-        view = framework.view(framework.dense(array))
-    return framework, view

@@ -53,7 +53,9 @@ class CuPy(Framework):
             return cupy.array(import_module("numpy").frombuffer(data, dtype))
 
     def move(self, array: Any, place: Any) -> Any:
-        return array if array.device == place else super().move(array, place)
+        if array.device == place:
+            return array
+        return self.from_bytes(self.to_bytes(array), array.dtype.name, place)
 
     def place(self, kind: str, index: int | None) -> Any:
         return cupy.cuda.Device(index)

@@ -1,16 +1,17 @@
-"""JAX, eagerly.
+"""JAX.
 
-JAX lends out neither its stream nor a way to keep a buffer alive for someone else's kernel. So a
-call waits for its inputs, and returns only when its own work is done. A result is written before
-any other code has seen it, which keeps it immutable as far as JAX can tell.
+Traced calls, and calls on a GPU, go through _jax_ops and run on XLA's stream. The rest are direct:
+they wait for their inputs and return when their work is done. A result is then written before any
+other code has seen it, which keeps it immutable as far as JAX can tell.
 """
 
 import functools
 from importlib import import_module
 from typing import Any
 
+from .. import _cudart
 from .._core import View, from_dlpack
-from . import Framework
+from . import Framework, _jax_ops
 
 jax: Any = import_module("jax")
 numpy: Any = import_module("numpy")
@@ -27,14 +28,27 @@ class Jax(Framework):
     name = "jax"
     shares_stream = False
 
-    def admit(self, kind: type) -> None:
-        if issubclass(kind, jax.core.Tracer):
-            raise TypeError(
-                "pkg cannot be traced by jax.jit, grad or vmap. Call it outside them, or use "
-                "`x @ pkg.dequantize(q).T` inside, with q held in a closure"
-            )
+    def recorder(self, array: Any, *others: Any) -> Any:
+        if not _jax_ops.AVAILABLE:
+            return None
+        operands = [array, *(other for other in others if other is not None)]
+        if any(isinstance(operand, jax.core.Tracer) for operand in operands):
+            return _jax_ops
+        if not all(isinstance(operand, jax.Array) for operand in operands):
+            return None
+        device, *more = set().union(*(operand.sharding.device_set for operand in operands))
+        if more or device.platform != "gpu":
+            return None
+        _cudart.require_gpu_variant()
+        return _jax_ops
 
     def view(self, array: Any) -> View:
+        if isinstance(array, jax.core.Tracer):
+            raise TypeError(
+                "this needs the values of a traced array. Under jit, grad or vmap, only quantize, "
+                "dequantize and linear work, on JAX arrays, and with jax.experimental."
+                "buffer_callback; do the rest outside, and pass the Quantized in"
+            )
         if array.is_deleted():
             raise ValueError("the JAX array was deleted or donated; pass a live one")
         if len(array.sharding.device_set) != 1:

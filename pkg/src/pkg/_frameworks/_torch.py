@@ -6,11 +6,15 @@ from importlib import import_module
 from typing import Any
 
 from .._core import View, can_exchange, from_dlpack, from_exchange
-from . import Framework
+from . import Framework, _torch_ops
 
 torch: Any = import_module("torch")
 
 _forward_ad = import_module("torch.autograd.forward_ad")
+_compiling = torch.compiler.is_compiling
+_tracing = torch._C._is_tracing
+_modes = torch._C._len_torch_dispatch_stack
+_grad_enabled = torch.is_grad_enabled
 _DTYPES = {name: getattr(torch, name) for name in ("float32", "float16", "bfloat16", "uint8")}
 # The public way builds a Stream object, which costs as much as the rest of a call.
 _current_stream = getattr(
@@ -35,51 +39,32 @@ def _unusable(array: Any) -> Exception:
     if not (array.is_cuda or array.is_cpu) or (array.is_cuda and torch.version.hip):
         return ValueError(f"the tensor is on {array.device}; move it to the CPU or an NVIDIA GPU")
     return ValueError(
-        "the tensor has no plain memory behind it: it is sparse, nested, quantised or inside "
+        "the tensor has no plain memory behind it: it is sparse, nested, fake or inside "
         "torch.func, or its storage was freed or shrunk. Pass an ordinary dense tensor"
     )
-
-
-class Linear(torch.autograd.Function):  # type: ignore[misc]
-    """Gradients for x and the bias. The weights are a constant."""
-
-    @staticmethod
-    def forward(context: Any, x: Any, bias: Any, q: Any, product: Any) -> Any:
-        context.q = q
-        # Saved only so that autograd notices a change to them before the backward pass.
-        parts = [part for part in (q.codes, q.scales) if isinstance(part, torch.Tensor)]
-        context.save_for_backward(*(part for part in parts if not part.is_inference()))
-        return product(x, q, bias)
-
-    @staticmethod
-    def backward(context: Any, gradient: Any) -> tuple[Any, ...]:
-        from .._operations import dequantize
-
-        context.saved_tensors  # noqa: B018
-        for_x = for_bias = None
-        if context.needs_input_grad[0]:
-            weights = torch.empty(context.q.shape, dtype=gradient.dtype, device=gradient.device)
-            for_x = gradient @ dequantize(context.q, out=weights)
-        if context.needs_input_grad[1]:
-            for_bias = gradient.sum_to_size(gradient.shape[-1:])
-        return for_x, for_bias, None, None
 
 
 class Torch(Framework):
     name = "torch"
 
-    def admit(self, kind: Any) -> None:
-        if kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
-            raise TypeError(f"a {kind.__name__} has no plain memory; pass an ordinary tensor")
+    def recorder(self, array: Any, *others: Any) -> Any:
+        if _compiling() or _tracing() or _modes() or _forward_ad._current_level >= 0:
+            return _torch_ops
+        if _grad_enabled():
+            for operand in (array, *others):
+                if getattr(operand, "requires_grad", False):
+                    return _torch_ops
+        return None
 
     def view(self, array: Any) -> View:
         try:
             storage = array.untyped_storage()
             view = _export(array, storage)
-            limit = storage.data_ptr() + storage.nbytes()
+            start = storage.data_ptr()
         except (RuntimeError, BufferError, ValueError) as error:
             raise _unusable(array) from error
-        if view.end > limit and view.dense:
+        # Storage can be freed or shrunk under a tensor, as FSDP does.
+        if view.count and (not start or (view.dense and view.end > start + storage.nbytes())):
             raise _unusable(array)
         if array.is_neg():
             view.dense = False
@@ -102,20 +87,12 @@ class Torch(Framework):
         return stream
 
     def prepare_out(self, array: Any) -> None:
+        if _tracing() or _modes():
+            raise ValueError("PyTorch cannot trace a write into out; leave it out")
         if array.requires_grad and torch.is_grad_enabled():
             raise ValueError("out requires a gradient; write into it under torch.no_grad()")
         if not array.is_inference():
             torch.autograd.graph.increment_version(array)
-
-    def record_linear(self, x: Any, q: Any, bias: Any, product: Any) -> Any:
-        wanted = x.requires_grad or getattr(bias, "requires_grad", False)
-        if wanted and torch.is_grad_enabled():
-            return Linear.apply(x, bias, q, product)
-        if getattr(_forward_ad, "_current_level", 0) >= 0:
-            tensors = (item for item in (x, bias) if isinstance(item, torch.Tensor))
-            if any(_forward_ad.unpack_dual(item).tangent is not None for item in tensors):
-                raise NotImplementedError("pkg.linear has no forward-mode gradient; use backward()")
-        return None
 
     def flat(self, array: Any) -> Any:
         return array.detach().as_subclass(torch.Tensor).reshape(-1)
