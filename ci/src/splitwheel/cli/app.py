@@ -11,6 +11,7 @@ from splitwheel import cache
 from splitwheel.cli import verify
 from splitwheel.cli.build import build
 from splitwheel.cli.output import print_error
+from splitwheel.cli.toolkit import toolkit
 from splitwheel.errors import SplitwheelError
 
 app = typer.Typer(
@@ -23,6 +24,7 @@ app = typer.Typer(
 )
 app.command()(verify.verify)
 app.command()(build)
+app.command()(toolkit)
 
 
 @app.callback()

@@ -11,7 +11,7 @@ from splitwheel.progress import SILENT, Progress
 from splitwheel.toolkit import compilers, conda, cross, discovery, layouts, pins, provision, view
 from splitwheel.toolkit.model import Cuda, Toolchain
 
-__all__ = ["Toolchain", "ccache", "toolchain"]
+__all__ = ["Toolchain", "ccache", "toolchain", "toolchain_with"]
 
 
 def toolchain(
@@ -23,6 +23,10 @@ def toolchain(
     """Everything that a CMake build needs. `release` is like "12.9", or None for no CUDA."""
     compilers.check_buildable(platform, cuda=release is not None)
     cuda = discovery.find(platform, release, components, progress) if release else None
+    return toolchain_with(cuda, platform, progress)
+
+
+def toolchain_with(cuda: Cuda | None, platform: Platform, progress: Progress = SILENT) -> Toolchain:
     host = compilers.find(platform, cuda, progress)
     path = host.path
     variables = {**host.variables, "CC": host.cc, "CXX": host.cxx}
@@ -36,7 +40,14 @@ def toolchain(
         variables["CMAKE_TOOLCHAIN_FILE"] = str(cross.toolchain_file(platform, host))
         python_defines = cross.python_defines(platform, progress)
     return Toolchain(
-        path, variables, ccache(progress), python_defines, host.runtime_dirs, host.strip, cuda
+        path,
+        variables,
+        ccache=ccache(progress),
+        python_defines=python_defines,
+        runtime_dirs=host.runtime_dirs,
+        strip=host.strip,
+        cuda=cuda,
+        host_compiler=host.cuda_host,
     )
 
 

@@ -12,6 +12,17 @@ from splitwheel.toolkit.model import Compilers
 
 _VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
 
+# FindPython takes the suffix from this machine's interpreter and has no setting to override it.
+# Windows imports name.pyd, but not name.abi3.pyd.
+_NO_ABI3_SUFFIX = """\
+function(_splitwheel_clear variable access)
+  if(access STREQUAL "READ_ACCESS")
+    set(${variable} "" PARENT_SCOPE)
+  endif()
+endfunction()
+variable_watch(Python_SOSABI _splitwheel_clear)
+variable_watch(Python3_SOSABI _splitwheel_clear)"""
+
 
 def toolchain_file(platform: Platform, compilers: Compilers) -> Path:
     lines = [
@@ -22,6 +33,8 @@ def toolchain_file(platform: Platform, compilers: Compilers) -> Path:
     ]
     if compilers.sysroot:
         lines.append(f"list(APPEND CMAKE_SYSTEM_PREFIX_PATH {_quoted(compilers.sysroot / 'usr')})")
+    if platform.system == "win32":
+        lines.append(_NO_ABI3_SUFFIX)
     text = "\n".join([*lines, ""])
 
     def fill(folder: Path) -> None:

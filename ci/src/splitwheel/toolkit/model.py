@@ -28,10 +28,13 @@ class Part:
     source: str
     version: Version = ()  # as much of it as could be told
 
+    @property
+    def label(self) -> str:
+        return f"{self.name} {self.kind}" if self.kind in ("headers", "library") else self.name
+
     def __str__(self) -> str:
-        name = f"{self.name} {self.kind}" if self.kind in ("headers", "library") else self.name
         version = f" {dotted(self.version)}" if self.version else ""
-        return f"{name}{version} at {self.path} ({self.source})"
+        return f"{self.label}{version} at {self.path} ({self.source})"
 
 
 @dataclass(frozen=True)
@@ -83,3 +86,4 @@ class Toolchain:
     runtime_dirs: tuple[Path, ...] = ()
     strip: Path | None = None  # for the target's binaries
     cuda: Cuda | None = None  # an explicit setting may make its minor differ from the one asked for
+    host_compiler: Part | None = None
