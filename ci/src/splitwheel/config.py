@@ -92,7 +92,7 @@ class Settings(_Table):
     thin: Text
     variants: dict[str, Variant] = Field(min_length=1)
     cuda_libraries: list[str] = []
-    optional_cuda_libraries: list[str] = []
+    version_function: Annotated[str, StringConstraints(pattern=r"^[A-Za-z_]\w*$")] | None = None
     cmake_defines: Defines = {}
     budgets: Budgets = Budgets()
     waivers: list[Waiver] = []
@@ -101,7 +101,7 @@ class Settings(_Table):
     def _agree_with_nvidia(self) -> Self:
         for name, variant in self.variants.items():
             nvidia.check_variant(name, variant.toolkit, variant.architectures)
-        for component in self.cuda_libraries + self.optional_cuda_libraries:
+        for component in self.cuda_libraries:
             nvidia.check_component(component)
         return self
 

@@ -17,3 +17,9 @@ def split_name(distribution: str) -> tuple[str, str | None]:
 
 def cuda_major(variant: str) -> int | None:
     return None if variant == "cpu" else int(variant.removeprefix("cu"))
+
+
+def matrix_entry(toolkit: str | None, platform: str) -> dict[str, str]:
+    """The keys by which dependencies.yaml tells variants and platforms apart."""
+    arch = "aarch64" if platform.endswith(("aarch64", "arm64")) else "x86_64"
+    return {"cuda": toolkit or "none", "arch": arch}

@@ -1,0 +1,1 @@
+"""A split-wheel build backend. Managed by splitwheel: `init --update` replaces this folder."""
