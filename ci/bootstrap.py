@@ -1,0 +1,81 @@
+"""Sets up the environments of ci/splitwheel and ci/test, with nothing but the standard library."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import tomllib
+from pathlib import Path
+
+CI = Path(__file__).resolve().parent
+PYPROJECT = tomllib.loads((CI / "pyproject.toml").read_text(encoding="utf-8"))
+
+
+def cache() -> Path:
+    """The folder that splitwheel.cache.root() gives, before platformdirs is installed."""
+    if chosen := os.environ.get("SPLITWHEEL_CACHE"):
+        return Path(chosen).absolute()
+    if sys.platform == "win32":
+        return Path(os.environ["LOCALAPPDATA"], "splitwheel", "Cache")
+    default = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
+    return Path(os.environ.get("XDG_CACHE_HOME") or default).expanduser() / "splitwheel"
+
+
+def python_of(venv: Path) -> Path:
+    return venv / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+
+
+def environment(label: str, requirements: list[str]) -> Path:
+    """The Python of an environment that holds `requirements`. It is made once."""
+    key = hashlib.sha256(repr((sys.base_prefix, sys.version, requirements)).encode()).hexdigest()
+    family = cache() / "venvs" / f"{label}-{key[:10]}"
+    for marker in sorted(family.glob("*/.complete")):
+        return python_of(marker.parent)
+
+    # Each attempt has a folder of its own, so that two at once need no lock.
+    print(f"Setting up {label} in {family} ...", file=sys.stderr)
+    family.mkdir(parents=True, exist_ok=True)
+    venv = Path(tempfile.mkdtemp(prefix="", dir=family))
+    try:
+        _install(venv, requirements)
+    except BaseException:
+        shutil.rmtree(venv, ignore_errors=True)
+        raise
+    (venv / ".complete").touch()
+    return python_of(venv)
+
+
+def _install(venv: Path, requirements: list[str]) -> None:
+    python = python_of(venv)
+    if _run(sys.executable, "-m", "venv", venv).returncode == 0:
+        pip: list[str | Path] = [python, "-m", "pip"]
+    else:  # Debian packages ensurepip apart
+        _run(sys.executable, "-m", "venv", "--clear", "--without-pip", venv)
+        pip = [sys.executable, "-m", "pip", "--python", python]
+    result = _run(*pip, "install", "--quiet", "--prefer-binary", *requirements)
+    if result.returncode != 0:
+        raise SystemExit(
+            f"{result.stderr}\nerror: pip could not install splitwheel's requirements.\n"
+            "This needs a Python with pip or ensurepip, and a package index within reach."
+        )
+
+
+def _run(*command: str | Path) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(command, capture_output=True, text=True, errors="replace")
+
+
+def splitwheel_python(*extras: str) -> Path:
+    project = PYPROJECT["project"]
+    more = [each for extra in extras for each in project["optional-dependencies"][extra]]
+    return environment("splitwheel", project["dependencies"] + more)
+
+
+def become(python: Path, *arguments: str) -> None:
+    """Hand over to `python`, with this checkout's splitwheel importable."""
+    os.environ["PYTHONPATH"] = str(CI / "src")
+    command = [str(python), "-P", *arguments]
+    if sys.platform == "win32":  # exec there returns before the program ends
+        sys.exit(subprocess.run(command).returncode)
+    os.execv(python, command)

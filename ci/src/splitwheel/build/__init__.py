@@ -1,0 +1,1 @@
+"""`splitwheel build`: from a checkout to repaired pairs of wheels."""

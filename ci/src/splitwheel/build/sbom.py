@@ -1,0 +1,60 @@
+"""A library wheel's bill of materials, in CycloneDX 1.6 (PEP 770)."""
+
+import re
+from email.message import Message
+from typing import Any
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from splitwheel.plan import Target
+
+SHARED_LIBRARY = re.compile(r"\.(dll|dylib|so(\.\w+)*)$")
+
+
+def sbom(target: Target, metadata: Message, sha256: dict[str, str]) -> dict[str, Any]:
+    """The libraries in the wheel, vendored ones included, and the wheels that it requires."""
+    purl = f"pkg:pypi/{canonicalize_name(metadata['Name'])}@{metadata['Version']}"
+    wheel: dict[str, Any] = {
+        "type": "library",
+        "bom-ref": purl,
+        "purl": purl,
+        "name": metadata["Name"],
+        "version": metadata["Version"],
+    }
+    if licence := metadata["License-Expression"]:
+        wheel["licenses"] = [{"expression": licence}]
+    components = [
+        {
+            "type": "library",
+            "bom-ref": name,
+            "name": name.rpartition("/")[2],
+            "hashes": [{"alg": "SHA-256", "content": digest}],
+        }
+        for name, digest in sha256.items()
+        if SHARED_LIBRARY.search(name)
+    ]
+    components += map(_required, metadata.get_all("Requires-Dist", []))
+    toolkit = {"type": "application", "name": "CUDA Toolkit", "version": target.toolkit}
+    return {
+        "bomFormat": "CycloneDX",
+        "specVersion": "1.6",
+        "version": 1,
+        "metadata": {
+            "component": wheel,
+            "tools": {"components": [toolkit] if target.toolkit else []},
+        },
+        "components": components,
+        "dependencies": [{"ref": purl, "dependsOn": [each["bom-ref"] for each in components]}],
+    }
+
+
+def _required(text: str) -> dict[str, Any]:
+    requirement = Requirement(text)
+    return {
+        "type": "library",
+        "bom-ref": text,
+        "name": requirement.name,
+        "purl": f"pkg:pypi/{canonicalize_name(requirement.name)}",
+        "scope": "optional" if requirement.marker else "required",
+    }

@@ -1,0 +1,68 @@
+"""`splitwheel build`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich import box
+from rich.filesize import decimal
+from rich.table import Column, Table
+
+from splitwheel import config, plan
+from splitwheel.cli.options import PlatformOption, ProjectOption, chosen_platform
+from splitwheel.cli.output import TerminalProgress, out, printable
+from splitwheel.cli.verify import verify_and_report
+
+if TYPE_CHECKING:
+    from splitwheel.build.pipeline import Built
+
+
+def build(
+    variants: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[VARIANT]...", help="cpu, cu12, ...", show_default="all"),
+    ] = None,
+    platform: PlatformOption = None,
+    folder: Annotated[
+        Path, typer.Option("--out", metavar="DIR", help="Where the finished wheels go.")
+    ] = Path("dist"),
+    verify: Annotated[bool, typer.Option("--verify", help="Then verify the wheels.")] = False,
+    project: ProjectOption = Path(),
+    no_cache: Annotated[
+        bool, typer.Option("--no-cache", help="Compile everything anew, as a release must.")
+    ] = False,
+    cibuildwheel: Annotated[
+        bool, typer.Option("--cibuildwheel", help="Let cibuildwheel build and test the wheels.")
+    ] = False,
+) -> None:
+    """Build, repair and audit a library wheel and a thin wheel for each variant."""
+    from splitwheel.build import pipeline
+
+    loaded = config.load(project)
+    targets = plan.select(loaded, variants or [], chosen_platform(platform))
+    options = pipeline.Options(folder, not no_cache, cibuildwheel)
+    results = pipeline.build(targets, options, lambda wheels: None, TerminalProgress())
+    _print_table(results, folder)
+    if verify:
+        verify_and_report([built.wheel for built in results], strict=False)
+
+
+def _print_table(results: "list[Built]", folder: Path) -> None:
+    numbers = ("Size", "Budget", "Time", "Compiled", "Cache hits")
+    table = Table(
+        Column("Wheel", overflow="fold"),
+        *(Column(title, justify="right", no_wrap=True) for title in numbers),
+        box=box.SIMPLE_HEAD,
+    )
+    for built in results:
+        size = built.wheel.stat().st_size
+        table.add_row(
+            built.wheel.name,
+            decimal(size),
+            f"{size / built.budget:.0%} of {decimal(built.budget, precision=0)}",
+            f"{built.seconds:.0f} s",
+            str(built.compiled),
+            str(built.cache_hits),
+        )
+    out.print(table)
+    out.print(printable(f"Wheels: {folder}\nLogs:   {results[0].log.parent}"), soft_wrap=True)

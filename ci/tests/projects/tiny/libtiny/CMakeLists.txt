@@ -1,0 +1,11 @@
+cmake_minimum_required(VERSION 3.25)
+project(tiny VERSION 1.2.3 LANGUAGES C)
+
+add_library(tiny tiny.c)
+set_target_properties(tiny PROPERTIES VERSION 1.2.3 SOVERSION 1)
+if(SPLITWHEEL_VARIANT MATCHES "^cu")
+  enable_language(CUDA)
+  target_sources(tiny PRIVATE kernel.cu)
+endif()
+install(TARGETS tiny)
+install(FILES tiny.h TYPE INCLUDE)

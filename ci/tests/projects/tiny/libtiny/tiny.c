@@ -1,0 +1,3 @@
+#include "tiny.h"
+
+int tiny_answer(void) { return 42; }

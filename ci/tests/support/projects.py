@@ -1,0 +1,62 @@
+"""A small split-wheel project to build and to break: a C library and a ctypes package."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import support
+
+PROJECTS = support.ROOT / "ci" / "tests" / "projects"
+TEMPLATES = support.ROOT / "ci" / "src" / "splitwheel" / "templates"
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    name: str
+
+    @property
+    def library(self):
+        return self.root / f"lib{self.name}"
+
+    @property
+    def thin(self):
+        return self.root / self.name
+
+    @property
+    def out(self):
+        return self.root.parent / f"{self.name}-dist"
+
+    def replace(self, file, old, new):
+        text = (self.root / file).read_text()
+        assert old in text
+        (self.root / file).write_text(text.replace(old, new))
+
+    def append(self, file, text):
+        with (self.root / file).open("a") as stream:
+            stream.write(text)
+
+    def command(self, *arguments):
+        return [*support.SPLITWHEEL, "build", *arguments, "--project", self.root, "--out", self.out]
+
+    def build(self, *arguments, **options):
+        return support.run(*self.command(*arguments), **options)
+
+    def wheels(self):
+        """For one variant: the library wheel, then the thin wheel."""
+        return sorted(self.out.glob("*.whl"), key=lambda wheel: not wheel.name.startswith("lib"))
+
+
+def tiny(folder, name):
+    """A copy of projects/tiny under `name`. Builds of one name take turns, so pick your own."""
+    project = Project(folder / name, name)
+    for file in (PROJECTS / "tiny").rglob("*"):
+        if file.is_file() and "__pycache__" not in file.parts:
+            copy = project.root / str(file.relative_to(PROJECTS / "tiny")).replace("tiny", name)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_text(file.read_text().replace("tiny", name))
+    ignore = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(TEMPLATES / "backend", project.library / "_backend", ignore=ignore)
+    shutil.copytree(TEMPLATES / "library", project.library / "python" / f"lib{name}", ignore=ignore)
+    shutil.copy(TEMPLATES / "thin_backend.py", project.thin / "_thin_backend.py")
+    return project
