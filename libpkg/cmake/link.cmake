@@ -18,6 +18,8 @@ else()
   file(CONFIGURE OUTPUT "${script}" CONTENT "{ global: ${names}; local: *; };\n")
   target_link_options(pkg PRIVATE "LINKER:--version-script=${script}" LINKER:--as-needed)
   set_target_properties(pkg PROPERTIES LINK_DEPENDS "${script}")
+  # dlclose must not take the code from under the pool's threads.
+  target_link_options(pkg PRIVATE LINKER:-z,nodelete)
   if(NOT PKG_SANITIZE) # Clang leaves the sanitizers' symbols to the program.
     target_link_options(pkg PRIVATE LINKER:--no-undefined)
   endif()

@@ -3,8 +3,8 @@
  * Every variant of the library has this ABI, so one program runs against any of them.
  *
  * - The caller owns every buffer. The library keeps no pointer after the work is done.
- * - Buffers are dense, row-major and aligned to their element type. Outputs must not overlap
- * inputs.
+ * - Buffers are dense, row-major and aligned to their element type. An empty one may be NULL.
+ * - An output must not overlap any other buffer of the call.
  * - `device` is PKG_DEVICE_CPU or a CUDA device ordinal, and all buffers of a call live there.
  * - `stream` is a cudaStream_t, or NULL for the default stream. GPU calls only enqueue work on it:
  *   they neither synchronise nor allocate. CPU calls ignore it and return when the work is done.
@@ -91,10 +91,11 @@ PKG_API pkg_status pkg_linear(const void* x, const uint8_t* codes, const float* 
                               int64_t block_size, void* workspace, int64_t workspace_bytes,
                               int32_t device, void* stream);
 
-/* The name of the CPU code path in use: "scalar", "avx2", "avx512" or "neon". It is static. */
+/* The name of the CPU code path in use: "scalar", "avx2", "avx512" or "neon". It is static.
+ * The environment variable PKG_CPU_PATH forces one. */
 PKG_API pkg_status pkg_cpu_path(const char** name);
 
-/* How many threads a CPU call may use. */
+/* How many threads a CPU call may use: PKG_NUM_THREADS, or else the process's CPUs. */
 PKG_API pkg_status pkg_cpu_threads(int32_t* count);
 
 /* How many GPUs this build can see. Without a usable driver it fails and says why. */

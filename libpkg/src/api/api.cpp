@@ -125,7 +125,7 @@ pkg_status pkg_linear(const void* x, const uint8_t* codes, const float* scales, 
 pkg_status pkg_cpu_path(const char** name) {
   return guarded([&] {
     check_not_null("name", name);
-    *name = cpu::path_name();
+    *name = cpu::current_path().name;
   });
 }
 

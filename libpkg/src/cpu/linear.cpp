@@ -1,0 +1,186 @@
+// The linear layer: picks a kernel, lays x out for it, and shares the output between threads.
+//
+// One thread sums each output, in an order that the shape and the path alone decide.
+#include <cstdlib>
+#include <new>
+
+#include "cpu/backend.hpp"
+#include "cpu/format_tables.hpp"
+#include "cpu/scalar.hpp"
+#include "format/sizes.hpp"
+
+namespace pkg::detail::cpu {
+namespace {
+
+constexpr int64_t kBlockRows = 256;                  // one depth block of them stays in L2
+constexpr int64_t kTaskFeatures = 96;                // at most; their sums stay in L2 too
+constexpr int64_t kSlabFloats = int64_t{2} << 20;    // how much of x is packed at a time
+constexpr int64_t kThreadWork = int64_t{256} << 10;  // multiplications that pay for a thread
+
+// Uninitialised floats that start a cache line.
+class Scratch {
+ public:
+  explicit Scratch(int64_t count) : memory_(std::malloc(count * sizeof(float) + 64)) {
+    if (memory_ == nullptr) throw std::bad_alloc();
+  }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() { std::free(memory_); }
+
+  float* data() const {
+    return reinterpret_cast<float*>((reinterpret_cast<uintptr_t>(memory_) + 63) & ~uintptr_t{63});
+  }
+
+ private:
+  void* memory_;
+};
+
+int32_t threads_for(double work) {
+  const int32_t threads = thread_count();
+  return work >= static_cast<double>(threads * kThreadWork)
+             ? threads
+             : 1 + static_cast<int32_t>(work / kThreadWork);
+}
+
+int32_t threads_for(const LinearShape& s) {
+  return threads_for(static_cast<double>(s.rows) *
+                     static_cast<double>(s.out_features * s.in_features));
+}
+
+// Several tasks a thread, so that one slow thread does not hold up the rest.
+int64_t features_per_task(const LinearShape& s, int32_t threads) {
+  return smaller(kTaskFeatures, round_up(divide_up(s.out_features, 4 * threads), kPanelFeatures));
+}
+
+Product product_of(const LinearProblem& p, const Lookup& lookup, int64_t first_feature,
+                   int64_t features) {
+  Product product{};
+  product.codes = p.codes;
+  product.scales = p.scales;
+  product.lookup = &lookup;
+  product.block_shift = log2_of(p.shape.block_size);
+  product.out_features = p.shape.out_features;
+  product.in_features = p.shape.in_features;
+  product.first_feature = first_feature;
+  product.features = smaller(features, p.shape.out_features - first_feature);
+  return product;
+}
+
+// Adds the bias to the sums, and writes them to y.
+void finish(const LinearProblem& p, const Product& product, int64_t first_row, int64_t rows) {
+  const LinearShape& s = p.shape;
+  float bias[kTaskFeatures] = {}, y[kTaskFeatures];
+  if (p.bias) scalar::load(p.bias, s.dtype, product.first_feature, product.features, bias);
+  for (int64_t r = 0; r < rows; ++r) {
+    for (int64_t f = 0; f < product.features; ++f) {
+      y[f] = product.sums[f * product.stride + r] + bias[f];
+    }
+    scalar::store(y, product.features, p.y, s.dtype,
+                  (first_row + r) * s.out_features + product.first_feature);
+  }
+}
+
+void linear_by_scalar(const LinearProblem& p) {
+  const int32_t threads = threads_for(p.shape);
+  const int64_t features = features_per_task(p.shape, threads), all = p.shape.out_features;
+  parallel_for(divide_up(all, features), threads, [&](int64_t task, int32_t) {
+    scalar::linear(p, task * features, smaller((task + 1) * features, all));
+  });
+}
+
+void linear_by_dot(const LinearProblem& p, const Kernels& kernels, const Lookup& lookup) {
+  const LinearShape& s = p.shape;
+  const int32_t threads = threads_for(s);
+  const int64_t features = features_per_task(s, threads);
+  const Scratch x(s.rows * s.in_features);
+  scalar::load(p.x, s.dtype, 0, s.rows * s.in_features, x.data());
+  parallel_for(divide_up(s.out_features, features), threads, [&](int64_t task, int32_t) {
+    float sums[kTaskFeatures * kMaxDotRows];
+    Product product = product_of(p, lookup, task * features, features);
+    product.x = x.data();
+    product.rows = product.stride = s.rows;
+    product.sums = sums;
+    kernels.dot(product);
+    finish(p, product, 0, s.rows);
+  });
+}
+
+// Up to kBlockRows rows of x, and their place in the packed slab.
+struct RowBlock {
+  int64_t first;
+  int64_t rows;
+  int64_t padded_rows;
+  float* packed;
+};
+
+// One depth block, in the layout that Kernels::gemm describes.
+void pack(const LinearProblem& p, const RowBlock& block, int64_t lanes, int64_t k) {
+  constexpr int64_t kGroup = 4;  // rows transposed at a time; divides every path's lanes
+  const LinearShape& s = p.shape;
+  const int64_t depth = smaller(kPanelDepth, s.in_features - k);
+  float group[kGroup][kPanelDepth];
+  for (int64_t row = 0; row < block.padded_rows; row += kGroup) {
+    for (int64_t r = 0; r < kGroup; ++r) {
+      // Padding repeats the last row. Its sums are never read.
+      const int64_t source = block.first + smaller(row + r, block.rows - 1);
+      scalar::load(p.x, s.dtype, source * s.in_features + k, depth, group[r]);
+    }
+    const int64_t strip = row - row % (2 * lanes);
+    const int64_t width = smaller(2 * lanes, block.padded_rows - strip);
+    float* to = block.packed + k * block.padded_rows + strip * depth + (row - strip);
+    for (int64_t i = 0; i < depth; ++i, to += width) {
+      for (int64_t r = 0; r < kGroup; ++r) to[r] = group[r][i];
+    }
+  }
+}
+
+void linear_by_gemm(const LinearProblem& p, const Kernels& kernels, const Lookup& lookup) {
+  const LinearShape& s = p.shape;
+  const int32_t threads = threads_for(s);
+  const int64_t features = features_per_task(s, threads);
+  const int64_t columns = divide_up(s.out_features, features);
+  const int64_t depths = divide_up(s.in_features, kPanelDepth);
+  // Blocks of equal height, as a short last one would decode all the weights for a few rows.
+  const int64_t height = round_up(divide_up(s.rows, divide_up(s.rows, kBlockRows)), kernels.lanes);
+  const int64_t blocks = divide_up(s.rows, height);
+  const int64_t slab_blocks = smaller(blocks, divide_up(kSlabFloats / height, s.in_features));
+  const int64_t stride = height + 16;  // keeps a tile's sums in different cache sets
+  const Scratch packed(slab_blocks * height * s.in_features);
+  const Scratch sums(threads * features * stride);
+
+  for (int64_t slab = 0; slab < blocks; slab += slab_blocks) {
+    const int64_t count = smaller(slab_blocks, blocks - slab);
+    const auto block_at = [&](int64_t index) {
+      const int64_t first = (slab + index) * height, rows = smaller(height, s.rows - first);
+      return RowBlock{first, rows, round_up(rows, kernels.lanes),
+                      packed.data() + index * height * s.in_features};
+    };
+    parallel_for(count * depths, threads, [&](int64_t task, int32_t) {
+      pack(p, block_at(task / depths), kernels.lanes, task % depths * kPanelDepth);
+    });
+    parallel_for(count * columns, threads, [&](int64_t task, int32_t slot) {
+      const RowBlock block = block_at(task / columns);
+      Product product = product_of(p, lookup, task % columns * features, features);
+      product.x = block.packed;
+      product.rows = block.padded_rows;
+      product.sums = sums.data() + slot * features * stride;
+      product.stride = stride;
+      kernels.gemm(product);
+      finish(p, product, block.first, block.rows);
+    });
+  }
+}
+
+}  // namespace
+
+void linear(const LinearProblem& p) {
+  const Kernels* kernels = current_path().kernels;
+  if (kernels == nullptr || p.shape.in_features == 0) return linear_by_scalar(p);
+  const Lookup lookup = lookup_of(p.format);
+  if (p.shape.rows <= kMaxDotRows && p.shape.in_features % kStep == 0) {
+    return linear_by_dot(p, *kernels, lookup);
+  }
+  linear_by_gemm(p, *kernels, lookup);
+}
+
+}  // namespace pkg::detail::cpu

@@ -1,0 +1,81 @@
+// The linear layer against float64, within the bound that docs/format.md states.
+#include <cmath>
+#include <limits>
+
+#include "harness.hpp"
+
+namespace test {
+namespace {
+
+void expect_product(int rows, int n, int k, int variety) {
+  const pkg_dtype dtype = kDtypes[variety % 3];
+  const pkg_format format = kFormats[variety / 3 % 2];
+  const int block = 32 << variety % 8;
+  const bool biased = variety % 5 < 3;
+  describe("%d x %d x %d, dtype %d, format %d, block %d, bias %d", rows, n, k, dtype, format, block,
+           biased);
+  // Scales that differ widely, so that taking a neighbour's cannot pass.
+  Weights w =
+      reference_quantize(narrow(random_floats(n * k, variety), dtype), dtype, format, block);
+  for (size_t i = 0; i < w.scales.size(); ++i) w.scales[i] *= static_cast<float>(1 + i % 7);
+  const Bytes x_bytes = narrow(random_floats(rows * k, variety + 1), dtype);
+  const Bytes bias_bytes = narrow(random_floats(biased ? n : 0, variety + 2), dtype);
+  const Bytes y_bytes = multiply(x_bytes, w, bias_bytes, dtype, rows, n, k);
+  record(y_bytes);
+
+  const auto dense = widen(reference_dequantize(w, PKG_FLOAT32), PKG_FLOAT32);
+  const auto x = widen(x_bytes, dtype), bias = widen(bias_bytes, dtype), y = widen(y_bytes, dtype);
+  const double unit = dtype == PKG_FLOAT32 ? 0x1p-24 : dtype == PKG_FLOAT16 ? 0x1p-11 : 0x1p-8;
+  for (int r = 0; r < rows; ++r) {
+    for (int f = 0; f < n; ++f) {
+      double exact = biased ? bias[f] : 0, magnitude = std::fabs(exact);
+      for (int i = 0; i < k; ++i) {
+        const double term = double{x[r * k + i]} * dense[f * k + i];
+        exact += term;
+        magnitude += std::fabs(term);
+      }
+      const double summing = (k + 4) * 0x1p-23 * magnitude;
+      const double underflow = dtype == PKG_FLOAT16 ? 0x1p-25 : 0;
+      EXPECT(std::fabs(y[r * n + f] - exact) <=
+             summing + unit * (std::fabs(exact) + summing) + underflow);
+    }
+  }
+}
+
+// Kernels pad and over-decode. A NaN must still reach only the outputs that it belongs to.
+void nan_stays_in_place(int rows, int k) {
+  describe("NaN, %d rows, %d in_features", rows, k);
+  const int n = 15, bad_block = 8, bad_row = rows - 1;
+  Weights w =
+      reference_quantize(narrow(random_floats(n * k, 1), PKG_FLOAT32), PKG_FLOAT32, PKG_NF4, 32);
+  auto x = random_floats(rows * k, 2);
+  w.scales[bad_block] = x[bad_row * k] = std::numeric_limits<float>::quiet_NaN();
+  const auto y =
+      widen(multiply(narrow(x, PKG_FLOAT32), w, {}, PKG_FLOAT32, rows, n, k), PKG_FLOAT32);
+  for (int r = 0; r < rows; ++r) {
+    for (int f = 0; f < n; ++f) {
+      const bool touched = f * k < (bad_block + 1) * 32 && (f + 1) * k > bad_block * 32;
+      EXPECT(std::isnan(y[r * n + f]) == (touched || r == bad_row));
+    }
+  }
+}
+
+}  // namespace
+
+void linear() {
+  int variety = 0;
+  for (int rows : {0, 1, 2, 3, 4, 5, 8, 9, 17, 33, 49}) {
+    for (int n : {0, 1, 13, 25}) {
+      for (int k : {0, 1, 31, 32, 96, 257, 544}) expect_product(rows, n, k, variety++);
+    }
+  }
+  expect_product(1, 1001, 1056, variety++);  // several threads, in each kernel
+  expect_product(7, 401, 301, variety++);
+  expect_product(601, 14, 270, variety++);  // several blocks of rows
+  expect_product(515, 1, 12500, 0);         // several slabs
+  for (int k : {45, 64}) {
+    for (int rows : {3, 19}) nan_stays_in_place(rows, k);
+  }
+}
+
+}  // namespace test
