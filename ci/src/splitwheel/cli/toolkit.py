@@ -87,6 +87,7 @@ def _document(found: Toolchain, platform: Platform) -> dict[str, object]:
             }
             for part in _parts(found)
         ],
+        "passed_over": list(cuda.passed_over) if cuda else [],
         "path": list(map(str, found.path)),
         "variables": found.variables,
     }
@@ -104,3 +105,5 @@ def _print(found: Toolchain, platform: Platform) -> None:
         # Not a Table, which would fold the paths that people copy.
         line = "".join(map(str.ljust, row, widths)) + row[-1]
         out.print(Text(line, style="dim" if row is rows[0] else ""), soft_wrap=True)
+    for reason in found.cuda.passed_over if found.cuda else ():
+        out.print(f"Passed over: {printable(reason)}", soft_wrap=True)

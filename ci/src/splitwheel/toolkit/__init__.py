@@ -8,7 +8,17 @@ from pathlib import Path
 from splitwheel import platforms
 from splitwheel.platforms import Platform
 from splitwheel.progress import SILENT, Progress
-from splitwheel.toolkit import compilers, conda, cross, discovery, layouts, pins, provision, view
+from splitwheel.toolkit import (
+    compilers,
+    conda,
+    cross,
+    discovery,
+    layouts,
+    pins,
+    provision,
+    settings,
+    view,
+)
 from splitwheel.toolkit.model import Cuda, Toolchain
 
 __all__ = ["Toolchain", "ccache", "toolchain", "toolchain_with"]
@@ -35,15 +45,13 @@ def toolchain_with(cuda: Cuda | None, platform: Platform, progress: Progress = S
         path = (nvcc.parent, *path)
         variables |= cuda_variables
         variables["CUDAHOSTCXX"] = variables["NVCC_CCBIN"] = host.cuda_host.path.as_posix()
-    python_defines = {}
     if not platform.is_native:
-        variables["CMAKE_TOOLCHAIN_FILE"] = str(cross.toolchain_file(platform, host))
-        python_defines = cross.python_defines(platform, progress)
+        variables |= cross.variables(platform, host)
     return Toolchain(
         path,
         variables,
         ccache=ccache(progress),
-        python_defines=python_defines,
+        python_defines=cross.python_defines(platform, progress),
         runtime_dirs=host.runtime_dirs,
         strip=host.strip,
         cuda=cuda,
@@ -67,7 +75,8 @@ def _cuda_setup(cuda: Cuda, platform: Platform, progress: Progress) -> tuple[Pat
         flags = [f'-I"{each}"' for each in includes] + [f'-L"{each}"' for each in libraries]
     else:
         stub = None
-        if cuda.nvcc.source == provision.SOURCE:
+        has_stub = any((each / "stubs/libcuda.so").exists() for each in cuda.library_dirs)
+        if not has_stub and settings.mode() is not settings.Mode.INSTALLED:
             stub = provision.driver_stub(cuda.nvcc.version[0], platform, progress)
         root = view.merged(cuda, stub)
         nvcc, includes, libraries = root / "bin/nvcc", [root / "include"], [root / "lib"]

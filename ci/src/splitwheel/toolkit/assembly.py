@@ -15,6 +15,18 @@ from splitwheel.toolkit.model import Cuda, Part, Place, Version, dotted
 Supplier = Callable[[str, str], Place]
 
 
+class MismatchError(InputError):
+    """`part` belongs to another release than nvcc does."""
+
+    def __init__(self, compiler: Part, part: Part, expected: Version) -> None:
+        super().__init__(
+            f"The parts of the CUDA toolkit disagree:\n  {compiler}\n  {part}",
+            f"That nvcc needs {part.name} {dotted(expected)}. Install parts of one release, "
+            "or point NVCC and CUDA_HOME at such.",
+        )
+        self.part = part
+
+
 @dataclass
 class Folders:
     """Places of one rank. The first rank that has a part must have it in the right version."""
@@ -112,38 +124,27 @@ def assemble(
         return [folders_of([supplier(component.name, dotted(release))], platform)]
 
     # Unfiltered, so that a toolkit of the wrong release is named and not passed over.
-    ranks = [folders_of(chosen, platform), own, others]
+    activated = [root for root in ambient if root.source in layouts.PREFIX_VARIABLES]
+    ranks = [folders_of(chosen, platform), own, others, folders_of(activated, platform)]
     if supplier and not platform.is_native and not search.library(cudart, ranks):
         ranks[1:] = supplied(cudart)
     found = search.component(cudart, ranks)
 
-    # These have no version to check, so the copy that came with nvcc is the safest.
+    # These seldom tell their version, so the copy that came with nvcc is the safest.
     ranks = [own, Folders(headers=[Place(found[0].path, found[0].source)]), matching, others]
     for name in ("crt", "cccl"):
-        if part := search.headers(name, (), ranks):
+        if part := search.headers(name, release if name == "crt" else (), ranks):
             found.append(part)
         elif parts.is_included(found[0].path, name):
             raise search.missing(f"{name} headers", [p for rank in ranks for p in rank.headers])
-    found += _programs(ranks)
+    found += search.programs(ranks)
 
     for component in math:
         ranks = [matching, own, others]
-        if supplier and not search.has(component, ranks[:2]):
+        if supplier and not search.has(component, ranks[:2]) and not search.fits(component, others):
             ranks = supplied(component)
         found += search.component(component, ranks)
     return Cuda(compiler, home, tuple(found))
-
-
-def _programs(ranks: Sequence[Folders]) -> list[Part]:
-    wanted = [(name, "program", layouts.program(name)) for name in parts.PROGRAMS]
-    found = []
-    for name, kind, file in (*wanted, ("libdevice", "data", "libdevice.10.bc")):
-        places = [
-            p for rank in ranks for p in (rank.libdevice if kind == "data" else rank.programs)
-        ]
-        if place := next((p for p in places if os.path.isfile(p.path / file)), None):
-            found.append(Part(name, kind, place.path / file, place.source))
-    return found
 
 
 @dataclass(frozen=True)
@@ -169,11 +170,48 @@ class _Search:
         headers = self.platform.is_native and self.headers(component.name, expected, ranks)
         return bool(headers or self.library(component, ranks))
 
+    def fits(self, component: facts.Component, rank: Folders) -> bool:
+        try:
+            return bool(self.component(component, [rank]))
+        except InputError:
+            return False
+
+    def programs(self, ranks: Sequence[Folders]) -> list[Part]:
+        """What nvcc runs or reads. It says clearly enough itself if one is missing."""
+        found = [
+            self._file(name, "program", layouts.program(name), [rank.programs for rank in ranks])
+            for name in parts.PROGRAMS
+        ]
+        libdevice = [rank.libdevice for rank in ranks]
+        found.append(self._file("libdevice", "data", "libdevice.10.bc", libdevice))
+        return [part for part in found if part]
+
+    def _file(self, name: str, kind: str, file: str, ranks: list[list[Place]]) -> Part | None:
+        def version(path: Path) -> Version:
+            is_nvvm = name == "cicc" and self.compiler.version >= (13,)
+            return parts.release_of_wheel(path, "nvidia_nvvm") if is_nvvm else ()
+
+        return self._first(
+            self.compiler.version[:2],
+            (
+                [
+                    Part(name, kind, place.path / file, place.source, version(place.path))
+                    for place in rank
+                    if os.path.isfile(place.path / file)
+                ]
+                for rank in ranks
+            ),
+        )
+
     def headers(self, name: str, expected: Version, ranks: Sequence[Folders]) -> Part | None:
+        from_13 = self.compiler.version >= (13,)
+
         def version(header: Path) -> Version:
             if name == "cudart":
                 return parts.release_of_headers(header.parent)
-            return parts.major_of_header(header)
+            if name == "crt":
+                return parts.release_of_wheel(header, "nvidia_cuda_crt") if from_13 else ()
+            return parts.major_of_header(header) if expected else ()
 
         return self._first(
             expected,
@@ -219,9 +257,5 @@ class _Search:
         candidates = next(filter(None, ranks), [])
         agreeing = [part for part in candidates if _agree(part.version, expected)]
         if candidates and not agreeing:
-            raise InputError(
-                f"The parts of the CUDA toolkit disagree:\n  {self.compiler}\n  {candidates[0]}",
-                f"That nvcc needs {candidates[0].name} {dotted(expected)}. "
-                "Point NVCC and CUDA_HOME at parts of one release.",
-            )
+            raise MismatchError(self.compiler, candidates[0], expected)
         return agreeing[0] if agreeing else None

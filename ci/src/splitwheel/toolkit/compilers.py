@@ -43,9 +43,9 @@ def check_buildable(platform: Platform, *, cuda: bool) -> None:
 
 
 def find(platform: Platform, cuda: Cuda | None, progress: Progress = SILENT) -> Compilers:
-    if sys.platform == "win32":
-        return msvc.find()
     limits = newest_accepted(cuda) if cuda else {}
+    if sys.platform == "win32":
+        return msvc.find(limits.get("msvc"))
     for_nvcc = None
     if cuda and settings.value("CUDAHOSTCXX"):
         for_nvcc = _identify(settings.value("CUDAHOSTCXX"), "CUDAHOSTCXX", platform)
@@ -66,7 +66,7 @@ def find(platform: Platform, cuda: Cuda | None, progress: Progress = SILENT) -> 
 
 
 def newest_accepted(cuda: Cuda) -> dict[str, int]:
-    """The newest gcc and clang that this toolkit accepts, from the header that enforces it."""
+    """The newest of each compiler that this toolkit accepts, from the header that enforces it."""
     variables = ("CUDAFLAGS", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
     if any("-allow-unsupported-compiler" in os.environ.get(name, "") for name in variables):
         return {}
@@ -76,6 +76,8 @@ def newest_accepted(cuda: Cuda) -> dict[str, int]:
         limits["gcc"] = int(found[1])
     if found := re.search(r"__clang_major__ >= (\d+)", text):
         limits["clang"] = int(found[1]) - 1
+    if found := re.search(r"_MSC_VER < \d+ \|\| _MSC_VER >= (\d+)", text):
+        limits["msvc"] = int(found[1]) - 1
     return limits
 
 
@@ -100,7 +102,7 @@ def _of_this_system(platform: Platform, newest: int | None) -> Compilers | None:
         oldest = ".".join(platform.wheel_tag.split("_")[1:3])
         variables = {"MACOSX_DEPLOYMENT_TARGET": oldest}
         return Compilers("/usr/bin/cc", str(host.path), host, _strip_of(host), variables=variables)
-    in_image = platform.is_native and settings.value("AUDITWHEEL_PLAT") == platform.wheel_tag
+    in_image = platform.is_native and os.environ.get("AUDITWHEEL_PLAT") == platform.wheel_tag
     if in_image and (cc := shutil.which("gcc")) and (cxx := shutil.which("g++")):
         host = _identify(cxx, "manylinux image", platform)
         if newest is None or host.version[0] <= newest:

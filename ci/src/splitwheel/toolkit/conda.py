@@ -1,6 +1,7 @@
 """conda-forge's packages in the user cache, through py-rattler: no conda is needed."""
 
 import asyncio
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -45,6 +46,7 @@ async def _install(label: str, specs: Sequence[str], subdir: str, folder: Path) 
     import rattler  # slow to import, and a warm cache never needs it
 
     downloads = cache.root() / "downloads" / "conda"
+    mirror = os.environ.get("CONDA_CHANNEL_ALIAS", "").rstrip("/")
     if subdir == platforms.native().conda_subdir:
         system = [each.into_generic() for each in rattler.VirtualPackage.detect()]
     else:
@@ -56,7 +58,7 @@ async def _install(label: str, specs: Sequence[str], subdir: str, folder: Path) 
         ]
     try:
         records = await rattler.solve(
-            ["conda-forge"],
+            [f"{mirror}/conda-forge" if mirror else "conda-forge"],
             specs,
             gateway=rattler.Gateway(cache_dir=downloads / "index"),
             platforms=[rattler.Subdir(subdir), "noarch"],

@@ -1,13 +1,14 @@
-"""What CMake needs to cross-compile: a toolchain file, and the target's Python."""
+"""What CMake needs to cross-compile: a toolchain file, and the target's Python headers."""
 
 import os
 import sys
+import sysconfig
 from pathlib import Path
 
 from splitwheel import cache
 from splitwheel.platforms import Platform
 from splitwheel.progress import SILENT, Progress
-from splitwheel.toolkit import conda
+from splitwheel.toolkit import conda, settings
 from splitwheel.toolkit.model import Compilers
 
 _VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
@@ -24,7 +25,14 @@ variable_watch(Python_SOSABI _splitwheel_clear)
 variable_watch(Python3_SOSABI _splitwheel_clear)"""
 
 
-def toolchain_file(platform: Platform, compilers: Compilers) -> Path:
+def variables(platform: Platform, compilers: Compilers) -> dict[str, str]:
+    found = {"CMAKE_TOOLCHAIN_FILE": str(_toolchain_file(platform, compilers))}
+    if compilers.sysroot and "PKG_CONFIG_LIBDIR" not in os.environ:
+        found["PKG_CONFIG_LIBDIR"] = str(compilers.sysroot / "usr/lib/pkgconfig")
+    return found
+
+
+def _toolchain_file(platform: Platform, compilers: Compilers) -> Path:
     lines = [
         f"set(CMAKE_SYSTEM_NAME {'Windows' if platform.system == 'win32' else 'Linux'})",
         f"set(CMAKE_SYSTEM_PROCESSOR {platform.machine})",
@@ -35,6 +43,8 @@ def toolchain_file(platform: Platform, compilers: Compilers) -> Path:
         lines.append(f"list(APPEND CMAKE_SYSTEM_PREFIX_PATH {_quoted(compilers.sysroot / 'usr')})")
     if platform.system == "win32":
         lines.append(_NO_ABI3_SUFFIX)
+    if theirs := settings.value("CMAKE_TOOLCHAIN_FILE"):
+        lines.append(f"include({_quoted(settings.absolute(theirs))})")
     text = "\n".join([*lines, ""])
 
     def fill(folder: Path) -> None:
@@ -48,7 +58,7 @@ def _quoted(path: Path) -> str:
 
 
 def python(platform: Platform, progress: Progress = SILENT) -> Path:
-    """The prefix of a Python for `platform`. FindPython insists on the minor that runs the build."""
+    """A Python for `platform`. FindPython insists on the minor version that runs the build."""
     return conda.prefix(
         f"Python {_VERSION} for {platform.name}",
         [f"python={_VERSION}"],
@@ -67,6 +77,9 @@ def _tell_mingw_the_word_size(prefix: Path) -> None:
 
 
 def python_defines(platform: Platform, progress: Progress = SILENT) -> dict[str, str]:
+    """Empty for a native build, unless this Python lacks its headers, as Debian's may."""
+    if platform.is_native and Path(sysconfig.get_path("include"), "Python.h").exists():
+        return {}
     prefix = python(platform, progress)
     if platform.system == "win32":
         hints = {
@@ -75,8 +88,8 @@ def python_defines(platform: Platform, progress: Progress = SILENT) -> dict[str,
         }
     else:
         hints = {"INCLUDE_DIR": str(prefix / f"include/python{_VERSION}")}
-    return {
-        **{f"{name}_{key}": hints[key] for name in ("Python", "Python3") for key in hints},
+    defines = {f"{name}_{key}": hints[key] for name in ("Python", "Python3") for key in hints}
+    if not platform.is_native:
         # From CMake 4.1, FindPython runs the interpreter only through an emulator. Ours needs none.
-        "CMAKE_CROSSCOMPILING_EMULATOR": "env",
-    }
+        defines["CMAKE_CROSSCOMPILING_EMULATOR"] = "env"
+    return defines

@@ -3,7 +3,9 @@
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from splitwheel import nvidia
@@ -27,35 +29,56 @@ def find(
 ) -> Cuda:
     """A toolkit of `release` ("12.9") that has `components`. With None, any release will do."""
     mode = settings.mode()
-    chosen = _chosen_roots(platform)
+    roots = {name: _roots(name, platform) for name in ROOT_VARIABLES}
+    programs = [Place(settings.absolute(each), "CUDA_BIN") for each in settings.entries("CUDA_BIN")]
+    chosen = [*chain(*roots.values()), *programs]
     ambient = [] if mode is Mode.PINNED else list(layouts.ambient_roots())
     supplier = partial(provision.component, platform=platform, progress=progress)
     assemble = partial(assembly.assemble, platform=platform, components=components, chosen=chosen)
 
-    if compiler := _chosen_nvcc(chosen, release):
+    if compiler := _chosen_nvcc(roots.values(), release):
         return assemble(
             compiler, ambient=ambient, supplier=None if mode is Mode.INSTALLED else supplier
         )
 
-    passed_over: list[str] = []
+    reasons: list[str] = []
+    conflict = None
     for place in _nvccs_under([*_path_entries(), *ambient]):
         try:
             compiler = nvcc.identify(place)
             if release in (None, dotted(compiler.version[:2])):
-                return assemble(compiler, ambient=ambient)
-            passed_over.append(f"{compiler} is another release.")
+                return replace(assemble(compiler, ambient=ambient), passed_over=tuple(reasons))
+            reasons.append(f"{compiler} is not {release}.")
         except InputError as error:
-            passed_over.append(error.message)
-
+            reasons.append(error.message.partition(" Searched:")[0])
+            if isinstance(error, assembly.MismatchError) and error.part.source in ROOT_VARIABLES:
+                conflict = conflict or error
+    if conflict:
+        raise conflict
     if mode is Mode.INSTALLED:
         wanted = f"CUDA {release} toolkit" if release else "CUDA toolkit"
         raise InputError(
-            "\n".join([f"Found no complete {wanted}, and may not download one.", *passed_over]),
+            "\n".join([f"Found no complete {wanted}, and may not download one.", *reasons]),
             "Name its folders in CUDA_HOME, or unset SPLITWHEEL_TOOLKIT.",
         )
-    release = release or nvidia.default_toolkit(f"cu{max(facts.majors())}")
-    place = provision.toolkit(release, platform, components, progress)
-    return assemble(nvcc.identify(place), supplier=supplier)
+    release = _release_to_download(release, chosen, platform)
+    compiler = nvcc.identify(provision.toolkit(release, platform, components, progress))
+    return replace(assemble(compiler, supplier=supplier), passed_over=tuple(reasons))
+
+
+def _release_to_download(release: str | None, chosen: Sequence[Place], platform: Platform) -> str:
+    """The one asked for. Headers that the user named must be of that release, or else choose it."""
+    named = {
+        dotted(version): place
+        for place in assembly.folders_of(chosen, platform).headers
+        if (version := parts.release_of_headers(place.path))
+    }
+    if release and named and release not in named:
+        other, place = next(iter(named.items()))
+        raise settings.wrong(
+            place.source, f"gives the headers of CUDA {other} at {place.path}, not of {release}"
+        )
+    return release or next(iter(named), nvidia.default_toolkit(f"cu{max(facts.majors())}"))
 
 
 def _path_entries() -> list[Place]:
@@ -74,16 +97,12 @@ def _nvccs_under(roots: Iterable[Place]) -> Iterator[Place]:
                     yield Place(file, root.source)
 
 
-def _chosen_roots(platform: Platform) -> list[Place]:
-    """The folders of the first root variable that is set."""
-    variable = next((name for name in ROOT_VARIABLES if settings.entries(name)), None)
-    if variable is None:
-        return []
+def _roots(variable: str, platform: Platform) -> list[Place]:
     roots = [Place(settings.absolute(entry), variable) for entry in settings.entries(variable)]
     for root in roots:
         if not root.path.is_dir():
             raise settings.wrong(variable, f"lists {root.path}, which is not a folder")
-    if not any(_nvccs_under(roots)) and not _has_parts(roots, platform):
+    if roots and not any(_nvccs_under(roots)) and not _has_parts(roots, platform):
         raise settings.wrong(variable, f"is {settings.value(variable)}, where no part of CUDA lies")
     return roots
 
@@ -102,21 +121,24 @@ def _has_parts(roots: Sequence[Place], platform: Platform) -> bool:
     )
 
 
-def _chosen_nvcc(roots: Sequence[Place], release: str | None) -> Part | None:
+def _chosen_nvcc(roots: Iterable[Sequence[Place]], release: str | None) -> Part | None:
     """The nvcc that the user named. It may be any minor of the right major."""
     variable = next((name for name in COMPILER_VARIABLES if settings.entries(name)), None)
-    places = _named_nvccs(variable) if variable else list(_nvccs_under(roots))
-    compilers = [nvcc.identify(place) for place in places]
-    if not compilers or release is None:
-        return compilers[0] if compilers else None
-    wanted = tuple(map(int, release.split(".")))
-    for digits in (2, 1):
-        for compiler in compilers:
-            if compiler.version[:digits] == wanted[:digits]:
-                return compiler
-    offered = " and ".join(f"nvcc {dotted(each.version)} at {each.path}" for each in compilers)
+    groups = [_named_nvccs(variable)] if variable else map(_nvccs_under, roots)
+    wanted = tuple(map(int, release.split("."))) if release else ()
+    offered: list[Part] = []
+    for places in groups:
+        compilers = [nvcc.identify(place) for place in places]
+        for prefix in (wanted, wanted[:1]):
+            for compiler in compilers:
+                if compiler.version[: len(prefix)] == prefix:
+                    return compiler
+        offered += compilers
+    if not offered:
+        return None
+    found = " and ".join(f"nvcc {dotted(each.version)} at {each.path}" for each in offered)
     raise settings.wrong(
-        compilers[0].source, f"gives {offered}, but cu{wanted[0]} needs CUDA {release}"
+        offered[0].source, f"gives {found}, but cu{wanted[0]} needs CUDA {release}"
     )
 
 

@@ -17,6 +17,7 @@ SYSTEM_ROOTS = (
     "/opt/nvidia/hpc_sdk/Linux_*/*/cuda/[0-9]*",
     "/usr",
 )
+PREFIX_VARIABLES = ("BUILD_PREFIX", "PREFIX", "CONDA_PREFIX", "CMAKE_PREFIX_PATH")
 _TARGETS = {"x86_64": ["x86_64-linux"], "aarch64": ["sbsa-linux", "aarch64-linux"]}
 
 
@@ -76,7 +77,7 @@ def existing(folders: Iterable[Path]) -> list[Path]:
 
 def ambient_roots() -> Iterator[Place]:
     """Where a toolkit may be when nobody has said so."""
-    for variable in ("BUILD_PREFIX", "PREFIX", "CONDA_PREFIX", "CMAKE_PREFIX_PATH"):
+    for variable in PREFIX_VARIABLES:
         for entry in settings.entries(variable):
             yield Place(settings.absolute(entry), variable)
     for folder in existing(Path(entry, "nvidia") for entry in sys.path if os.path.isabs(entry)):

@@ -44,6 +44,7 @@ class Cuda:
     nvcc: Part
     home: Path  # the folder of the real nvcc, which `nvcc` may only be a wrapper for
     parts: tuple[Part, ...]
+    passed_over: tuple[str, ...] = ()  # why each installed toolkit before this one did not serve
 
     @property
     def release(self) -> str:
@@ -80,7 +81,7 @@ class Toolchain:
     path: tuple[Path, ...]  # goes in front of PATH
     variables: dict[str, str]  # CC, CXX, CUDACXX, CUDAHOSTCXX, CMAKE_TOOLCHAIN_FILE, ...
     ccache: Path | None = None
-    # For a cross build of an extension module: CMake defines that locate the target's Python.
+    # For an extension module: CMake defines that locate the target's Python, where it needs help.
     python_defines: dict[str, str] = field(default_factory=dict)
     # Where the compiler's own run-time libraries are, for the repair step.
     runtime_dirs: tuple[Path, ...] = ()

@@ -8,7 +8,6 @@ from splitwheel.platforms import Platform
 from splitwheel.templates.backend import facts
 from splitwheel.toolkit.model import Version
 
-# nvcc runs the first five. Projects run the others.
 PROGRAMS = ("cicc", "ptxas", "fatbinary", "nvlink", "cudafe++", "bin2c", "__nvcc_device_query")
 
 _HEADERS = {
@@ -47,8 +46,17 @@ def major_of_header(file: Path) -> Version:
     return (int(found[1]),) if found else ()
 
 
+def release_of_wheel(path: Path, distribution: str) -> Version:
+    """The release of a part that pip installed. nvcc's own wheel does not pin the others."""
+    site = next((folder.parent for folder in path.parents if folder.name == "nvidia"), None)
+    for info in site.glob(f"{distribution}-*.dist-info") if site else ():
+        if found := re.search(r"-(\d+)\.(\d+)", info.name):
+            return int(found[1]), int(found[2])
+    return ()
+
+
 def is_included(cudart_headers: Path, name: str) -> bool:
-    """Whether these headers cannot be compiled without the part `name`. It depends on the release."""
+    """Whether these headers need the part `name`, which depends on their release."""
     file, include = {"crt": ("cuda_runtime.h", "crt/"), "cccl": ("cuda_fp16.h", "nv/target")}[name]
     return bool(re.search(rf'#\s*include\s*["<]{include}', text_of(cudart_headers / file)))
 

@@ -24,7 +24,7 @@ def mode() -> Mode:
 
 
 def value(variable: str) -> str:
-    """A user's choice of toolchain. Empty if there is none, or if such choices are to be ignored."""
+    """A user's choice of toolchain. Empty if there is none, or if choices are to be ignored."""
     return "" if mode() is Mode.PINNED else os.environ.get(variable, "").strip()
 
 
