@@ -49,16 +49,11 @@ files:
     pyproject_dir: ci
     extras: {table: project}
     includes: [splitwheel]
-  splitwheel_cibuildwheel:
-    output: pyproject
-    pyproject_dir: ci
-    extras: {table: project.optional-dependencies, key: cibuildwheel}
-    includes: [cibuildwheel]
   splitwheel_test:
     output: pyproject
     pyproject_dir: ci
     extras: {table: dependency-groups, key: test}
-    includes: [backend, cibuildwheel, cython, lint, numpy, test]
+    includes: [backend, cython, lint, numpy, test]
   splitwheel_slow:
     output: pyproject
     pyproject_dir: ci
@@ -126,6 +121,7 @@ dependencies:
         packages:
           - auditwheel==6.8.2
           - build>=1.2
+          - cibuildwheel==4.4.0
           - cmake==4.5.1
           - delocate==0.13.0; sys_platform == 'darwin'
           - delvewheel==1.13.2
@@ -147,10 +143,6 @@ dependencies:
           - tomlkit>=0.13
           - typer>=0.20
           - uv>=0.13,<0.14
-  cibuildwheel:
-    common:
-      - output_types: pyproject
-        packages: [cibuildwheel==4.4.0]
 
   # Development.
   lint:
@@ -182,12 +174,12 @@ dependencies:
           - bitsandbytes==0.50.2
           - jax==0.10.2
           - torch==2.13.0
-          - transformers
+          - transformers==5.27.1
   release_checks:
     common:
       - output_types: pyproject
         packages:
-          - abi3audit
-          - pypiserver
-          - twine
-          - zizmor
+          - abi3audit==0.0.26
+          - pypiserver==2.4.3
+          - twine==7.0.0
+          - zizmor==1.33.1

@@ -10,7 +10,6 @@ import tomllib
 from pathlib import Path
 
 CI = Path(__file__).resolve().parent
-PYPROJECT = tomllib.loads((CI / "pyproject.toml").read_text(encoding="utf-8"))
 
 
 def cache() -> Path:
@@ -27,15 +26,17 @@ def python_of(venv: Path) -> Path:
     return venv / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
 
 
-def environment(label: str, requirements: list[str]) -> Path:
-    """The Python of an environment that holds `requirements`. It is made once."""
+def splitwheel_python() -> Path:
+    """The Python of an environment that holds splitwheel's requirements. It is made once."""
+    pyproject = tomllib.loads((CI / "pyproject.toml").read_text(encoding="utf-8"))
+    requirements = pyproject["project"]["dependencies"]
     key = hashlib.sha256(repr((sys.base_prefix, sys.version, requirements)).encode()).hexdigest()
-    family = cache() / "venvs" / f"{label}-{key[:10]}"
+    family = cache() / "venvs" / f"splitwheel-{key[:10]}"
     for marker in sorted(family.glob("*/.complete")):
         return python_of(marker.parent)
 
     # Each attempt has a folder of its own, so that two at once need no lock.
-    print(f"Setting up {label} in {family} ...", file=sys.stderr)
+    print(f"Setting up splitwheel in {family} ...", file=sys.stderr)
     family.mkdir(parents=True, exist_ok=True)
     venv = Path(tempfile.mkdtemp(prefix="", dir=family))
     try:
@@ -66,14 +67,9 @@ def _run(*command: str | Path) -> subprocess.CompletedProcess[str]:
     return subprocess.run(command, capture_output=True, text=True, errors="replace")
 
 
-def splitwheel_python(*extras: str) -> Path:
-    project = PYPROJECT["project"]
-    more = [each for extra in extras for each in project["optional-dependencies"][extra]]
-    return environment("splitwheel", project["dependencies"] + more)
-
-
-def become(python: Path, *arguments: str) -> None:
-    """Hand over to `python`, with this checkout's splitwheel importable."""
+def become_python(*arguments: str) -> None:
+    """Hand over to a Python in which this checkout's splitwheel can be imported."""
+    python = splitwheel_python()
     os.environ["PYTHONPATH"] = str(CI / "src")
     command = [str(python), "-P", *arguments]
     if sys.platform == "win32":  # exec there returns before the program ends

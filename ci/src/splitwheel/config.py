@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 import pydantic
+from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
@@ -113,6 +114,10 @@ class Package:
     name: str
     folder: Path
     pyproject: dict[str, Any]
+
+    @property
+    def normalised(self) -> str:
+        return canonicalize_name(self.name)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,10 @@ def cmake() -> Path:
     return Path(cmake.CMAKE_BIN_DIR, "cmake.exe" if os.name == "nt" else "cmake")
 
 
+def cmake_settings() -> dict[str, str]:
+    return {"CMAKE_EXECUTABLE": str(cmake()), "CMAKE_GENERATOR": "Ninja"}
+
+
 def environment(*folders: Path) -> dict[str, str]:
     """This process's environment, with `folders` and then our tools first on PATH."""
     ours = [cmake().parent, Path(sysconfig.get_path("scripts"))]
@@ -19,8 +23,7 @@ def environment(*folders: Path) -> dict[str, str]:
     }
     return inherited | {
         "PATH": os.pathsep.join([*map(str, (*folders, *ours)), os.environ.get("PATH", "")]),
-        "CMAKE_EXECUTABLE": str(cmake()),
-        "CMAKE_GENERATOR": "Ninja",
+        **cmake_settings(),
         "NO_COLOR": "1",
         "PYTHONUTF8": "1",
         "PYTHONUNBUFFERED": "1",

@@ -7,7 +7,7 @@ import re
 import zipfile
 from pathlib import Path
 
-from splitwheel import cache, toolkit
+from splitwheel import cache, toolkit, tools
 from splitwheel.build.requirements import requirements_of
 from splitwheel.build.stage import PRIVATE_FOLDER
 from splitwheel.build.workspace import emptied
@@ -30,7 +30,7 @@ def toolchain_for(target: Target, progress: Progress) -> Toolchain:
 
 def job_for(target: Target, toolchain: Toolchain, library: Path | None, *, use_cache: bool) -> Job:
     """The job for a library wheel, or, given that wheel as `library`, for its thin wheel."""
-    environment = dict(toolchain.variables)
+    environment = toolchain.variables | tools.cmake_settings()
     if target.platform.system != "win32" or not target.platform.is_native:
         environment |= _without_build_paths(environment)
     if use_cache:

@@ -39,6 +39,8 @@ def build(
     targets: Sequence[Target], options: Options, gate: Gate, progress: Progress
 ) -> list[Built]:
     project = targets[0].project
+    if options.cibuildwheel:
+        cibuildwheel.check_usable(targets[0])
     output.prepare(options.out)
     results: list[Built] = []
     with workspace_of(project, progress) as workspace:
@@ -107,5 +109,9 @@ class _Pair:
         return repair(raw, target, self.toolchain, self.finished, library=library, log=log)
 
     def _with_cibuildwheel(self, library: Path | None, log: Path) -> Path:
-        handover = cibuildwheel.hand_over(self.target, self.stage, library, self.options.use_cache)
-        return cibuildwheel.run(handover, self.workspace.fresh("raw"), self.finished, log)
+        thin = self.target.project.thin.pyproject["tool"].get("scikit-build", {})
+        if library and thin.get("wheel", {}).get("cmake") is False:
+            return self._locally(library, log)  # cibuildwheel refuses a pure-Python wheel
+        use_cache = self.options.use_cache
+        invocation = cibuildwheel.hand_over(self.target, self.stage, library, use_cache=use_cache)
+        return cibuildwheel.run(invocation, self.workspace.fresh("raw"), self.finished, log)

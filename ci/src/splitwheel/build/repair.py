@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from splitwheel import process, tools
 from splitwheel.build import seal
 from splitwheel.build.sbom import SHARED_LIBRARY
+from splitwheel.formats import pe
 from splitwheel.plan import Target
 from splitwheel.templates.backend import facts
 from splitwheel.templates.backend.naming import cuda_major
@@ -81,19 +82,25 @@ def _use_vendored_runtime(
     wheel: Path, supplied: list[str], scratch: Path, log: Path | None
 ) -> Path:
     """Point a thin wheel at the compiler's runtime under the names it has in the library wheel."""
-    changes = [
-        part
+    mangled = {
+        f"{match[1]}.dll".lower(): name
         for name in supplied
         if (match := re.fullmatch(r"(.+)-[0-9a-f]{32}\.dll", name))
-        for part in ("-change", f"{match[1]}.dll", name)
-    ]
-    if not changes:
-        return wheel
+    }
     with zipfile.ZipFile(wheel) as source, zipfile.ZipFile(scratch / wheel.name, "w") as copy:
         for member in source.infolist():
             file = Path(source.extract(member, scratch / "files"))
-            if file.suffix == ".pyd":
+            needed = _needed_dlls(file) if file.suffix in (".pyd", ".dll") else []
+            # delvewheel refuses to replace a name that the file does not need.
+            if changes := [
+                p for old in needed if old in mangled for p in ("-change", old, mangled[old])
+            ]:
                 command = [sys.executable, "-m", "delvewheel", "replace-needed", *changes]
                 process.run([*command, file], what=f"Repairing {wheel.name}", log=log)
             copy.write(file, member.filename)
     return scratch / wheel.name
+
+
+def _needed_dlls(file: Path) -> list[str]:
+    with file.open("rb") as stream:
+        return [name.lower() for name in pe.read(stream).needed]

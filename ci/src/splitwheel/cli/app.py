@@ -10,6 +10,8 @@ import typer
 from splitwheel import cache
 from splitwheel.cli import verify
 from splitwheel.cli.build import build
+from splitwheel.cli.hook import hook
+from splitwheel.cli.matrix import matrix
 from splitwheel.cli.output import print_error
 from splitwheel.cli.toolkit import toolkit
 from splitwheel.errors import SplitwheelError
@@ -25,6 +27,8 @@ app = typer.Typer(
 app.command()(verify.verify)
 app.command()(build)
 app.command()(toolkit)
+app.command()(matrix)
+app.add_typer(hook, name="hook", hidden=True)
 
 
 @app.callback()

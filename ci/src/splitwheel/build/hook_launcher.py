@@ -1,0 +1,45 @@
+"""Runs `splitwheel hook` where splitwheel is not installed: inside cibuildwheel's container.
+
+It is copied to .splitwheel/hook.py in the staged tree, beside a copy of splitwheel's source.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+
+def main() -> int:
+    private = Path(__file__).resolve().parent
+    handover = json.loads((private / "handover.json").read_text())
+
+    # cibuildwheel mounts the machine at /host. Toolchains hold their own absolute paths.
+    cache = Path(handover["cache"])
+    mounted = Path("/host", *cache.parts[1:])
+    if not cache.exists() and mounted.is_dir():
+        cache.parent.mkdir(parents=True, exist_ok=True)
+        cache.symlink_to(mounted)
+
+    tools = private / "venv"
+    python = tools / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+    if not (tools / ".complete").exists():
+        venv.create(tools, clear=True, with_pip=True, symlinks=sys.platform != "win32")
+        install = ["install", "--quiet", "--no-compile", "-r", str(private / "requirements.txt")]
+        subprocess.run([str(python), "-m", "pip", *install], check=True)
+        (tools / ".complete").touch()
+
+    environment = os.environ | {
+        "PYTHONPATH": str(private / "src"),
+        "SPLITWHEEL_CACHE": str(cache),
+        "SPLITWHEEL_TOOLKIT": handover["toolkit_mode"],
+        "SPLITWHEEL_STAGE": str(private.parent),
+        "SPLITWHEEL_PYTHON": sys.executable,
+    }
+    command = [str(python), "-P", "-m", "splitwheel", "hook", *sys.argv[1:]]
+    return subprocess.run(command, env=environment).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,34 @@
+"""The GitHub workflows that every project gets."""
+
+import json
+
+import jinja2
+
+from splitwheel.errors import InputError
+
+_WORKFLOWS = ("wheels.yml", "release.yml")
+
+
+def render(source: str) -> dict[str, str]:
+    """Each workflow's path and text. `source` is what pip installs splitwheel from."""
+    # GitHub expands this inside any string, however it is quoted.
+    if "${{" in source or not source.isprintable():
+        raise InputError(
+            f"The source {source!r} cannot be written into a workflow.",
+            "Give a URL or path without `${{` and without control characters.",
+        )
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("splitwheel.templates", "workflows"),
+        undefined=jinja2.StrictUndefined,
+        keep_trailing_newline=True,
+        # GitHub has the usual brackets for itself.
+        block_start_string="[%",
+        block_end_string="%]",
+        variable_start_string="[[",
+        variable_end_string="]]",
+    )
+    quoted = json.dumps(source, ensure_ascii=False)
+    return {
+        f".github/workflows/{name}": templates.get_template(f"{name}.jinja").render(source=quoted)
+        for name in _WORKFLOWS
+    }
