@@ -91,6 +91,8 @@ class Variant(_Table):
 
 class Settings(_Table):
     thin: Text
+    source: str = ""  # where the workflows install splitwheel from
+    extra_sources: list[Text] = []  # staged too, for a build that reads outside its own folder
     variants: dict[str, Variant] = Field(min_length=1)
     cuda_libraries: list[str] = []
     version_function: Annotated[str, StringConstraints(pattern=r"^[A-Za-z_]\w*$")] | None = None

@@ -1,10 +1,11 @@
 """A small split-wheel project to build and to break: a C library and a ctypes package."""
 
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 import support
+from splitwheel import config
+from splitwheel.init import managed
 
 PROJECTS = support.ROOT / "ci" / "tests" / "projects"
 TEMPLATES = support.ROOT / "ci" / "src" / "splitwheel" / "templates"
@@ -55,8 +56,5 @@ def tiny(folder, name):
             copy = project.root / str(file.relative_to(PROJECTS / "tiny")).replace("tiny", name)
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.write_text(file.read_text().replace("tiny", name))
-    ignore = shutil.ignore_patterns("__pycache__")
-    shutil.copytree(TEMPLATES / "backend", project.library / "_backend", ignore=ignore)
-    shutil.copytree(TEMPLATES / "library", project.library / "python" / f"lib{name}", ignore=ignore)
-    shutil.copy(TEMPLATES / "thin_backend.py", project.thin / "_thin_backend.py")
+    managed.update(config.load(project.root))
     return project

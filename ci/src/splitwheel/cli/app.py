@@ -12,6 +12,7 @@ from splitwheel.cli import verify
 from splitwheel.cli.build import build
 from splitwheel.cli.hook import hook
 from splitwheel.cli.matrix import matrix
+from splitwheel.cli.init import init
 from splitwheel.cli.output import print_error
 from splitwheel.cli.toolkit import toolkit
 from splitwheel.errors import SplitwheelError
@@ -27,6 +28,7 @@ app = typer.Typer(
 app.command()(verify.verify)
 app.command()(build)
 app.command()(toolkit)
+app.command()(init)
 app.command()(matrix)
 app.add_typer(hook, name="hook", hidden=True)
 
