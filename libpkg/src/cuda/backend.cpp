@@ -116,13 +116,13 @@ void linear(const LinearProblem& problem, int32_t device, void* stream) {
   const Weights weights{problem.codes, problem.scales, problem.format, log2_of(shape.block_size)};
   if (linear_by_cublas(problem, weights, device, stream)) return;
 
-  const bool aligned =
-      is_aligned(problem.x, 16) && is_aligned(problem.codes, 16) && shape.in_features % 8 == 0;
+  const bool aligned = is_aligned(problem.x, 16) && is_aligned(problem.codes, 16) &&
+                       is_aligned(problem.y, 4) && shape.in_features % 8 == 0;
   const LinearKernel kernel = choose_kernel(shape, aligned, device);
   launch<LinearArgs>(
       kernel, divide_up(shape.rows, kernel.rows) * divide_up(shape.out_features, kernel.features),
       {weights, problem.x, problem.bias, problem.y, shape.rows, shape.out_features,
-       shape.in_features, shape.dtype, aligned},
+       shape.in_features, shape.dtype, aligned, kernel.features, kernel.stages},
       stream);
 }
 

@@ -1,11 +1,41 @@
 // Every kernel instantiation. One translation unit, as parsing CUDA's headers is much of the cost.
+#include <algorithm>
+
 #include "cuda/dequantize.cuh"
 #include "cuda/kernels.hpp"
+#include "cuda/linear_mma.cuh"
 #include "cuda/linear_simt.cuh"
+#include "cuda/linear_wgmma.cuh"
 #include "cuda/linear_wmma.cuh"
 #include "cuda/quantize.cuh"
 
 namespace pkg::detail::cuda {
+namespace {
+
+template <class Layout>
+LinearKernel fit_mma(pkg_dtype dtype, int features, int shared_bytes) {
+  const Layout layout(features);
+  const int stages = std::min((shared_bytes - kPipelineOffset) / layout.stage_bytes, kMaxStages);
+  const int sums_bytes = Layout::kSlices * Layout::kRows * (layout.lines + 4) * 4;
+  const int bytes = kPipelineOffset + std::max(stages * layout.stage_bytes, sums_bytes);
+  return {{dtype == PKG_FLOAT16 ? linear_mma<Half, Layout> : linear_mma<Bfloat, Layout>,
+           layout.consumers + Layout::kProducers, bytes},
+          Layout::kRows,
+          features,
+          bytes <= shared_bytes ? stages : 0};
+}
+
+template <int kRows, int kFeatures>
+LinearKernel describe_wgmma(pkg_dtype dtype) {
+  using Layout = WgmmaLayout<kRows, kFeatures>;
+  return {{dtype == PKG_FLOAT16 ? linear_wgmma<Half, kRows, kFeatures>
+                                : linear_wgmma<Bfloat, kRows, kFeatures>,
+           Layout::kThreads, Layout::kSharedBytes},
+          kRows,
+          kFeatures};
+}
+
+}  // namespace
 
 Kernel<QuantizeArgs> quantize_kernel(pkg_dtype dtype) {
   if (dtype == PKG_FLOAT32) return {quantize_tile<float>, kQuantizeThreads, 0};
@@ -30,6 +60,18 @@ LinearKernel tiled_kernel() { return {{linear_tiled, kTiledThreads, 0}, kTiledEd
 LinearKernel wmma_kernel(pkg_dtype dtype) {
   if (dtype == PKG_FLOAT16) return {{linear_wmma<Half>, kWmmaThreads, 0}, kWmmaRows, kWmmaFeatures};
   return {{linear_wmma<Bfloat>, kWmmaThreads, 0}, kWmmaRows, kWmmaFeatures};
+}
+
+LinearKernel mma_kernel(pkg_dtype dtype, int64_t rows, int features, int shared_bytes) {
+  if (rows <= 8) return fit_mma<MmaLayout<1, 2, 256, 128, 128>>(dtype, features, shared_bytes);
+  if (rows <= 16) return fit_mma<MmaLayout<2, 2, 256, 128, 128>>(dtype, features, shared_bytes);
+  return fit_mma<MmaLayout<4, 2, 256, 128, 128>>(dtype, features, shared_bytes);
+}
+
+LinearKernel wgmma_kernel(pkg_dtype dtype, int64_t rows) {
+  if (rows <= 64) return describe_wgmma<64, 128>(dtype);
+  if (rows <= 128) return describe_wgmma<128, 128>(dtype);
+  return describe_wgmma<256, 128>(dtype);
 }
 
 }  // namespace pkg::detail::cuda

@@ -57,13 +57,17 @@ struct LinearArgs {
   int64_t features;  // out_features
   int64_t depth;     // in_features
   pkg_dtype dtype;
-  bool aligned;  // x and codes to 16 bytes, depth to 8 values
+  bool aligned;  // x and codes to 16 bytes, y to 4, depth to 8 values
+  // For the few-row kernel only, which the host fits to the shape and the GPU.
+  int block_features;
+  int stages;
 };
 
 // One thread block computes `rows` x `features` of y. Blocks that share weights are neighbours.
 struct LinearKernel : Kernel<LinearArgs> {
   int rows;
   int features;
+  int stages = 0;  // as in LinearArgs
 };
 
 Kernel<QuantizeArgs> quantize_kernel(pkg_dtype dtype);
@@ -75,5 +79,16 @@ LinearKernel tiled_kernel();
 
 // Any shape and alignment. float16 from compute capability 7.0, bfloat16 from 8.0.
 LinearKernel wmma_kernel(pkg_dtype dtype);
+
+// The pipelined kernels take 16-bit types, aligned arrays, and a depth that is a positive multiple
+// of 64 and at most this.
+constexpr int64_t kMaxPipelinedDepth = int64_t{1} << 30;
+
+// For few rows, from compute capability 8.0. `features` is a multiple of 16, up to 128. It gets as
+// many stages as fit in `shared_bytes`.
+LinearKernel mma_kernel(pkg_dtype dtype, int64_t rows, int features, int shared_bytes);
+
+// For many rows, on sm_90a. Also needs an even out_features.
+LinearKernel wgmma_kernel(pkg_dtype dtype, int64_t rows);
 
 }  // namespace pkg::detail::cuda

@@ -13,7 +13,7 @@ __global__ void __launch_bounds__(kVectorThreads) linear_vector(const LinearArgs
   __shared__ float table[16];
   __shared__ float of_warp[kVectorThreads / 32][kRows * kFeatures];
   share_table(args.weights.format, table);
-  const Corner corner = corner_of_block<kRows, kFeatures>(args);
+  const Corner corner = corner_of_block<kRows>(args, kFeatures);
 
   float sums[kRows][kFeatures] = {};
 #pragma unroll 1
@@ -60,7 +60,7 @@ static __global__ void __launch_bounds__(kTiledThreads) linear_tiled(const Linea
   __shared__ __align__(16) float xs[kDepth][kTiledEdge];
   __shared__ __align__(16) float ws[kDepth][kTiledEdge];
   share_table(args.weights.format, table);
-  const Corner corner = corner_of_block<kTiledEdge, kTiledEdge>(args);
+  const Corner corner = corner_of_block<kTiledEdge>(args, kTiledEdge);
   const int line = threadIdx.x / 4;
   const int column = threadIdx.x % 4 * 8;
   const int row = threadIdx.x / 16 * 4;

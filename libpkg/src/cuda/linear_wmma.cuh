@@ -35,7 +35,7 @@ __global__ void __launch_bounds__(kHasWmma<T> ? kWmmaThreads : kAbsentKernelThre
     __shared__ float table[16];
     __shared__ __align__(32) uint4 tiles[2][kWmmaRows][kPitch / 8];
     share_table(args.weights.format, table);
-    const Corner corner = corner_of_block<kWmmaRows, kWmmaFeatures>(args);
+    const Corner corner = corner_of_block<kWmmaRows>(args, kWmmaFeatures);
     const int column = threadIdx.x % 8;
     const int row = threadIdx.x / 128 * 32;
     const int feature = threadIdx.x / 32 % 4 * 16;

@@ -11,10 +11,10 @@ struct Corner {
   int64_t feature;
 };
 
-template <int kRows, int kFeatures>
-__device__ __forceinline__ Corner corner_of_block(const LinearArgs& args) {
+template <int kRows>
+__device__ __forceinline__ Corner corner_of_block(const LinearArgs& args, int features) {
   const auto row_tiles = static_cast<unsigned>((args.rows + kRows - 1) / kRows);
-  return {int64_t{blockIdx.x % row_tiles} * kRows, int64_t{blockIdx.x / row_tiles} * kFeatures};
+  return {int64_t{blockIdx.x % row_tiles} * kRows, int64_t{blockIdx.x / row_tiles} * features};
 }
 
 __device__ __forceinline__ void share_table(pkg_format format, float* table) {

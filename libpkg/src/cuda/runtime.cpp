@@ -18,7 +18,10 @@ constexpr char kDriverName[] = "libcuda.so.1";
 #endif
 
 std::string describe(cudaError_t error) {
-  return "CUDA error " + std::to_string(static_cast<int>(error)) + ": " + cudaGetErrorString(error);
+  // Without a driver, Windows' cudart may have no text either.
+  const char* text = cudaGetErrorString(error);
+  return "CUDA error " + std::to_string(static_cast<int>(error)) + (text ? ": " : "") +
+         (text ? text : "");
 }
 
 bool is_wsl() {
@@ -83,6 +86,9 @@ void check(cudaError_t error, const char* action) {
   // The caller may share this cudart, and must not find our error in its next check.
   cudaGetLastError();
   const std::string detail = " (" + describe(error) + ")";
+  if (error == cudaErrorNotSupported && !SharedLibrary::from_system(kDriverName)) {
+    error = cudaErrorInsufficientDriver;  // how Windows' cudart reports a missing driver
+  }
   switch (error) {
     case cudaErrorInitializationError:
     case cudaErrorStubLibrary:
