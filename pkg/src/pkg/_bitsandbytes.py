@@ -36,6 +36,8 @@ def read(tensors: Mapping[str, Any], name: str) -> Quantized:
     packed = _tensor(tensors, name)
     framework = framework_of(packed, repr(name))
     view = framework.view(packed)
+    if getattr(packed.dtype, "hasobject", False):
+        raise ValueError(f"{name!r} must hold plain numbers, not Python objects")
     if view.nbytes != code_bytes:
         raise ValueError(
             f"{name!r} holds {view.nbytes} bytes, but shape {shape} needs {code_bytes}; "

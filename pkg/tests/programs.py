@@ -1,0 +1,197 @@
+"""What the tests run in child processes: `run(function, NAME=value)`."""
+
+import ctypes
+import hashlib
+import itertools
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+# rows, out_features, in_features, block_size: around every tile and vector width, and off them.
+PRODUCTS = (
+    (1, 1, 1, 32),
+    (1, 67, 193, 64),
+    (1, 256, 1024, 64),
+    (2, 33, 96, 64),
+    (3, 130, 512, 128),
+    (8, 128, 768, 64),
+    (9, 17, 1001, 32),
+    (16, 200, 256, 32),
+    (17, 64, 4160, 4096),
+    (32, 384, 1024, 64),
+    (33, 129, 320, 256),
+    (130, 72, 250, 64),
+    (300, 264, 512, 64),
+)
+
+
+def start(function, **environment):
+    inherited = {key: value for key, value in os.environ.items() if not key.startswith("PKG_")}
+    return subprocess.Popen(
+        [sys.executable, "-m", "tests.programs", function.__name__],
+        cwd=Path(__file__).parents[1],
+        env=inherited | environment,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def finish(process):
+    try:
+        output, errors = process.communicate(timeout=300)
+    finally:
+        process.kill()
+    assert process.returncode == 0, errors
+    return output.strip()
+
+
+def run(function, **environment):
+    return finish(start(function, **environment))
+
+
+def check_everything(backend):
+    """Compare all three operations with the reference, and return a digest of the exact results."""
+    import pkg
+
+    from . import reference
+
+    digest = hashlib.sha256()
+    for format, dtype, case in itertools.product(reference.FORMATS, reference.DTYPES, PRODUCTS):
+        rows, out_features, in_features, block_size = case
+        w = reference.normal((out_features, in_features), dtype, seed=1)
+        x, bias = reference.normal((rows, in_features), dtype), reference.normal(len(w), dtype)
+        q = pkg.quantize(backend.put(w), format, block_size)
+        decoded = backend.get(pkg.dequantize(q, "float32"))
+        reference.assert_same(decoded, reference.round_trip(w, format, block_size))
+        y = backend.get(pkg.linear(backend.put(x), q, backend.put(bias)))
+        reference.assert_product(y, x, decoded, bias, backend.gpu)
+        for array in (q.codes, q.scales, pkg.dequantize(q)):
+            digest.update(backend.get(array).tobytes())
+    return digest.hexdigest()
+
+
+def cpu_path():
+    import libpkg
+
+    from . import backends
+
+    name = ctypes.c_char_p()
+    unsupported = 2
+    if libpkg.load_library().pkg_cpu_path(ctypes.byref(name)) == unsupported:
+        print("unsupported")
+    else:
+        print(name.value.decode(), check_everything(backends.get("numpy")))
+
+
+def gpu_path():
+    from . import backends
+
+    print(check_everything(backends.get("cupy")))
+
+
+def first_error():
+    import numpy as np
+
+    import pkg
+
+    try:
+        pkg.quantize(np.ones(64, np.float32))
+    except Exception as error:
+        print(type(error).__name__, error)
+
+
+def without_frameworks():
+    import pkg
+
+    print(pkg.__version__, *sorted({"numpy", "torch", "cupy", "jax"} & set(sys.modules)))
+
+
+def without_library():
+    sys.modules["libpkg"] = None
+    try:
+        import pkg  # noqa: F401
+    except ImportError as error:
+        print(error)
+
+
+def torch_without_numpy():
+    sys.modules["numpy"] = None
+    import torch
+
+    import pkg
+
+    q = pkg.quantize(torch.ones(2, 64))
+    q = pkg.Quantized.from_bitsandbytes(q.to_bitsandbytes("w"), "w")
+    print(pkg.linear(torch.ones(64), q).tolist())
+
+
+def _forked(work):
+    child = os.fork()
+    if child == 0:
+        import signal
+        import traceback
+
+        signal.alarm(120)  # a deadlock must not outlive the test
+        try:
+            work()
+        except BaseException:
+            traceback.print_exc()
+            os._exit(1)
+        os._exit(0)
+    print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+
+
+def fork_with_busy_pool():
+    import threading
+
+    import pkg
+
+    from . import reference
+
+    w = reference.normal((1024, 1024))
+    want = pkg.quantize(w).codes
+    done = threading.Event()
+
+    def keep_busy():
+        while not done.is_set():
+            pkg.quantize(w)
+
+    thread = threading.Thread(target=keep_busy)
+    thread.start()
+    for _ in range(3):
+        _forked(lambda: reference.assert_same(pkg.quantize(w).codes, want))
+    done.set()
+    thread.join()
+
+
+def fork_then_gpu():
+    from pkg import _smoke
+
+    _smoke.main(gpu=False)
+    _forked(lambda: _smoke.main(gpu=True))
+
+
+def capture_first_call():
+    """No warm-up: whatever the library sets up at its first call must be legal in a capture."""
+    import torch
+
+    import pkg
+
+    w = torch.randn(512, 1024, device="cuda", dtype=torch.bfloat16)
+    x = torch.randn(600, 1024, device="cuda", dtype=torch.bfloat16)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        q = pkg.quantize(w)
+        results = [pkg.linear(x[:rows], q) for rows in (1, 32, 600)]
+    graph.replay()
+    for y in results:
+        want = x[: len(y)].float() @ pkg.dequantize(q, "float32").T
+        torch.testing.assert_close(y.float(), want, atol=0.5, rtol=0.01)
+    print("replayed")
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]]()

@@ -1,0 +1,109 @@
+"""Imports, code paths, threads and fork."""
+
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from importlib import resources
+
+import numpy as np
+import pytest
+
+import pkg
+from pkg import _smoke
+
+from . import programs
+from .reference import assert_same, normal
+
+
+def test_import_needs_no_framework():
+    assert programs.run(programs.without_frameworks) == pkg.__version__
+
+
+def test_a_missing_library_wheel_is_named_with_the_repair():
+    message = programs.run(programs.without_library)
+    assert "library wheel is missing" in message
+    assert f"pip install pkg-{pkg._core.VARIANT}=={pkg.__version__}" in message
+
+
+def test_every_cpu_path_gives_the_scalar_paths_bytes():
+    def outcome(path):
+        return programs.run(programs.cpu_path, PKG_CPU_PATH=path).split()
+
+    name, digest = outcome("scalar")
+    assert name == "scalar"
+    ran = {"scalar"}
+    for path in ("avx2", "avx512", "neon"):
+        if (result := outcome(path)) != ["unsupported"]:
+            assert result == [path, digest]
+            ran.add(path)
+    chosen, single_threaded = programs.run(programs.cpu_path, PKG_NUM_THREADS="1").split()
+    assert chosen in ran
+    assert single_threaded == digest
+
+
+def test_the_librarys_errors_become_exceptions():
+    message = programs.run(programs.first_error, PKG_CPU_PATH="mmx")
+    assert message.startswith("ValueError")
+    assert "PKG_CPU_PATH" in message
+
+
+def test_threads_may_share_weights():
+    w = normal((512, 1024), seed=1)
+    q = pkg.quantize(w)
+
+    def work(seed):
+        x = normal((1 + 5 * seed, 1024), seed=seed)
+        return pkg.quantize(w + seed).codes, pkg.dequantize(q), pkg.linear(x, q)
+
+    serial = [work(seed) for seed in range(8)]
+    with ThreadPoolExecutor(4) as pool:
+        for got, want in zip(pool.map(work, range(8)), serial, strict=True):
+            for a, b in zip(got, want, strict=True):
+                assert_same(a, b)
+
+
+@pytest.mark.parametrize("operation", ["quantize", "dequantize", "linear"])
+def test_the_gil_is_released(operation):
+    w = normal((512, 512))
+    q = pkg.quantize(w)
+    arguments = {"quantize": (w,), "dequantize": (q,), "linear": (w[:8], q)}[operation]
+    go, ran = threading.Event(), []
+    other = threading.Thread(target=lambda: (go.wait(), ran.append(True)))
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)  # now the other thread runs only if a call lets it
+    try:
+        other.start()
+        go.set()
+        for _ in range(20000):
+            getattr(pkg, operation)(*arguments)
+            if ran:
+                break
+        assert ran
+    finally:
+        sys.setswitchinterval(interval)
+        other.join()
+
+
+@pytest.mark.posix
+def test_a_child_forked_during_a_call_can_use_the_thread_pool():
+    assert programs.run(programs.fork_with_busy_pool, PKG_NUM_THREADS="4").split() == ["0"] * 3
+
+
+def test_the_smoke_test_passes_and_can_fail(monkeypatch):
+    _smoke.main(gpu=False)
+    monkeypatch.setattr(_smoke, "dequantize", lambda q: np.nextafter(pkg.dequantize(q), 9))
+    with pytest.raises(AssertionError, match="wrong dequantised values for nf4 on the CPU"):
+        _smoke.main(gpu=False)
+
+
+def test_type_information_is_installed():
+    for name in ("py.typed", "_core.pyi"):
+        assert (resources.files("pkg") / name).is_file()
+
+
+@pytest.mark.slow
+def test_the_stub_matches_the_extension(tmp_path):
+    command = [sys.executable, "-m", "mypy.stubtest", "pkg._core", "pkg._version"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
