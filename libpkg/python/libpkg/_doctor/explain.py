@@ -67,20 +67,19 @@ def no_system_library(install: Install, name: str, error: OSError) -> None:
         f"Put its folder on {SEARCH_VARIABLE}, or unset {install.switch}.",
         severity="warning",
     )
-    warning = RuntimeWarning(problem)
-    warnings.warn(warning, stacklevel=5)  # at the caller of load_library
+    warnings.warn(RuntimeWarning(problem), stacklevel=5)  # at the caller of load_library
 
 
 def no_nvidia_library(install: Install, library: NvidiaLibrary, error: OSError) -> Problem:
     places = _loader.nvidia_places(install, library)
     for place in places:
         if info := _owner(install, place):
-            return damaged(install, place, "is missing", f"\nThe system loader said: {error}", info)
+            return damaged(install, place, "is missing", f"\n{_said(error)}", info)
     tried = "".join(f"\n    {os.path.dirname(place)}" for place in places)
     return Problem(
         "missing-dependency",
         f"{install.manifest['distribution']} needs {library['name']}, which was not found.\n"
-        f"The system loader said: {error}\nNVIDIA's wheel was looked for in:{tried}",
+        f"{_said(error)}\nNVIDIA's wheel was looked for in:{tried}",
         "Install it:",
         [repair.add(install, library["requirement"])],
     )
@@ -89,20 +88,28 @@ def no_nvidia_library(install: Install, library: NvidiaLibrary, error: OSError) 
 def damaged(
     install: Install, path: str, fault: str, detail: str = "", info: str | None = None
 ) -> Problem:
-    message = f"{path} {fault}.{detail}"
+    message = f"A file is damaged: {path} {fault}.{detail}"
+    return Problem("damaged-file", message, *_replace(install, path, info))
+
+
+def crashed(install: Install, path: str, how: str) -> Problem:
+    return Problem("load-crashed", f"A trial load of {path} {how}.", *_replace(install, path))
+
+
+def _replace(install: Install, path: str, info: str | None = None) -> tuple[str, list[str]]:
     info = info or _owner(install, path)
     if info or _is_ours(install, path):
-        command = repair.reinstall(install, info)
-        return Problem("damaged-file", message, "Install its wheel again:", [command])
-    return Problem("damaged-file", message, f"Replace it, or take it off {SEARCH_VARIABLE}.")
+        return "Install its wheel again:", [repair.reinstall(install, info)]
+    return f"Replace it, or take it off {SEARCH_VARIABLE}.", []
 
 
 def refused(install: Install, path: str, error: Exception) -> Problem:
     """The file is whole, yet the system would not load it. Often another file is to blame."""
-    said = f"The system loader said: {error}"
+    said = _said(error)
     if missing := _missing_dependency(path, str(error)):
         return _no_dependency(install, path, missing, said)
     links = linkage(path)
+    unresolved = "undefined symbol" in str(error) or getattr(error, "winerror", None) == 127
     for name in links.needed:
         if (found := _loader.opened.get(name)) is None:
             continue
@@ -110,16 +117,19 @@ def refused(install: Install, path: str, error: Exception) -> Problem:
         offered = linkage(ours).exports if ours else set()
         lacking = sorted(each for each in links.imports & offered if not _has(found, each))
         # The text names the library if a symbol has a version, as NVIDIA's do.
-        if lacking or name in str(error).replace(path, ""):
+        named = name in str(error).replace(path, "")
+        if lacking or named or (ours is None and unresolved):
             return _unfit_dependency(install, path, name, lacking, said)
-    advice = "Check that the wheel is for this system and processor, then install it again:"
+    commands: list[str] = []
     if re.search(r"(GLIBC|GLIBCXX|CXXABI)_[\d.]+' not found", str(error)):
-        advice = "The system library that it names is too old. Use a newer one, or a newer system."
+        advice = "The system library that it names is too old. Use a newer one."
+    elif unresolved:
+        advice = f"It was built against another version of one of: {', '.join(links.needed)}."
     elif "failed to map segment" in str(error):
-        advice = "Its file system may be mounted noexec, or the process may be short of memory."
-    elif not (_is_ours(install, path) or _owner(install, path)):
-        advice = f"Replace it, or take it off {SEARCH_VARIABLE}."
-    commands = [repair.reinstall(install, _owner(install, path))] if advice[-1] == ":" else []
+        advice = "Its file system may be mounted noexec, or memory may be short."
+    else:
+        advice, commands = _replace(install, path)
+        advice = f"It may not be built for this system and processor. {advice}"
     return Problem("load-refused", f"{path} could not be loaded.\n{said}", advice, commands)
 
 
@@ -271,6 +281,11 @@ def _owner(install: Install, path: str) -> str | None:
             beside = _loader.distributions_in(os.path.normpath(path.removesuffix(tail)))
             return beside.get(_loader.normalise(library["distribution"]))
     return None
+
+
+def _said(error: Exception) -> str:
+    """A PermissionError is the loader's own refusal to ask the system."""
+    return str(error) if isinstance(error, PermissionError) else f"The system loader said: {error}"
 
 
 def _has(library: Opened, symbol: str) -> bool:

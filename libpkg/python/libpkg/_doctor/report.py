@@ -63,9 +63,7 @@ def _libraries(install: Install, report: Report, timeout: float) -> list[Problem
     if outcome.failure is None:
         return [Problem(**each) for each in outcome.facts["problems"]]
     culprit = outcome.facts.get("opening", install.root)
-    problem = explain.damaged(install, culprit, "")
-    problem.code, problem.message = "load-crashed", f"Loading {culprit} {outcome.failure}."
-    return [problem]
+    return [explain.crashed(install, culprit, outcome.failure)]
 
 
 def _files(install: Install, report: Report) -> list[Problem]:

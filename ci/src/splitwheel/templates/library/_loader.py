@@ -16,7 +16,17 @@ TYPE_CHECKING = False  # importing typing would cost more than the whole load
 if TYPE_CHECKING:
     from typing import BinaryIO
 
+    from ._doctor import explain
     from ._doctor.model import Library, Manifest, NvidiaLibrary, Problem
+else:
+
+    class _ImportedAtFirstUse:
+        def __getattr__(self, name):
+            from ._doctor import explain
+
+            return getattr(explain, name)
+
+    explain = _ImportedAtFirstUse()
 
 PACKAGE = __name__.rpartition(".")[0]
 SEARCH_VARIABLE = {"win32": "PATH", "darwin": "DYLD_LIBRARY_PATH"}.get(
@@ -70,12 +80,8 @@ def load_library(*, version: str | None = None) -> ctypes.CDLL:
     with _lock:
         install = installed()
         if _handle is None and is_overlaid(install):
-            from ._doctor import explain
-
             raise explain.overlaid(install).error()
         if version is not None and version != install.manifest["version"]:
-            from ._doctor import explain
-
             raise explain.other_version(install, version).error()
         if _handle is None:
             _handle = _load(install)
@@ -125,8 +131,6 @@ def installed() -> Install:
             root = os.path.dirname(os.path.abspath(str(module.__file__)))
             _install = Install(module.MANIFEST, root)
         except Exception as error:  # a damaged file may raise anything
-            from ._doctor import explain
-
             raise explain.no_manifest(error).error() from None
     return _install
 
@@ -166,8 +170,6 @@ def prefers_system(install: Install) -> bool:
         return False
     if value in ("1", "true", "yes", "on"):
         return True
-    from ._doctor import explain
-
     raise explain.bad_switch(install).error()
 
 
@@ -230,14 +232,10 @@ def _load_own(install: Install, library: Library, system_first: bool) -> Opened:
         try:
             found = _from_system(install, name)
         except OSError as error:
-            from ._doctor import explain
-
             explain.no_system_library(install, name, error)
     if found is None:
         return _open(install, path, "wheel")
     if not same_file(found.path, path):
-        from ._doctor import explain
-
         explain.require_compatible(install, library, found, chosen=system_first)
     return found
 
@@ -252,8 +250,6 @@ def _load_nvidia(install: Install, library: NvidiaLibrary) -> None:
     try:
         opened[name] = found or _from_system(install, name)
     except OSError as error:
-        from ._doctor import explain
-
         raise explain.no_nvidia_library(install, library, error).error() from None
 
 
@@ -281,7 +277,7 @@ def _from_system(install: Install, name: str) -> Opened:
         return _open(install, os.path.join(folder, name), "system")
     # Given a bare name, Linux would follow a relative entry, and macOS tries the current folder.
     if (holders and sys.platform != "win32") or (sys.platform == "darwin" and os.path.isfile(name)):
-        raise OSError(f"{name}: not taken from a folder that is relative to the current one")
+        raise PermissionError(f"A {name} in or below the current folder was ignored.")
     handle = ctypes.CDLL(name)
     return Opened(handle, path_of(handle, name), "system")
 
@@ -292,15 +288,11 @@ def _open(install: Install, path: str, source: str) -> Opened:
     try:
         return Opened(ctypes.CDLL(path, ctypes.RTLD_LOCAL), path, source)
     except (OSError, UnicodeError) as error:  # ctypes may fail to decode the system's message
-        from ._doctor import explain
-
         raise explain.refused(install, path, error).error() from None
 
 
 def _check(install: Install, path: str) -> None:
     if fault := damage(path):
-        from ._doctor import explain
-
         raise explain.damaged(install, path, fault).error()
 
 
@@ -313,8 +305,8 @@ def damage(path: str) -> str | None:
         with open(path, "rb") as file:
             size = os.fstat(file.fileno()).st_size
             try:
-                needed = _extent(file)
-            except (struct.error, OverflowError, ValueError):
+                needed = _extent(file, size)
+            except struct.error:
                 return f"is truncated: its headers do not fit in its {size} bytes"
     except FileNotFoundError:
         return "is missing"
@@ -325,11 +317,11 @@ def damage(path: str) -> str | None:
     return f"is truncated: it has {size} of at least {needed} bytes" if size < needed else None
 
 
-def _extent(file: BinaryIO) -> int | None:
+def _extent(file: BinaryIO, size: int) -> int | None:
     """Where the last part that the headers describe ends. None for an unknown format."""
 
     def read(layout: str, offset: int) -> tuple[int, ...]:
-        file.seek(offset)
+        file.seek(min(offset, size))
         return struct.unpack(layout, file.read(struct.calcsize(layout)))
 
     (magic,) = read(">I", 0)

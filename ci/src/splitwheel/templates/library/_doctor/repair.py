@@ -45,7 +45,7 @@ def add(install: Install, *arguments: str, folder: str | None = None) -> str:
     folder = folder or install.site
     usual = [*site.getsitepackages(), site.getusersitepackages()]
     if not any(same_file(folder, each) for each in usual):
-        arguments = ("--upgrade", "--target", folder, *arguments)
+        arguments = (*dict.fromkeys([*arguments, "--upgrade"]), "--target", folder)
     return f"{_pip(install)} install {' '.join(map(quote, arguments))}"
 
 
