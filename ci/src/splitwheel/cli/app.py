@@ -9,6 +9,7 @@ import typer
 
 from splitwheel import cache
 from splitwheel.cli import verify
+from splitwheel.cli.audit import audit
 from splitwheel.cli.build import build
 from splitwheel.cli.hook import hook
 from splitwheel.cli.matrix import matrix
@@ -27,6 +28,7 @@ app = typer.Typer(
 )
 app.command()(verify.verify)
 app.command()(build)
+app.command()(audit)
 app.command()(toolkit)
 app.command()(init)
 app.command()(matrix)

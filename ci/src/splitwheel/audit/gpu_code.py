@@ -1,0 +1,126 @@
+"""What one binary's fatbins amount to, and which GPUs they serve."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from splitwheel import nvidia
+from splitwheel.formats.fatbin import Container, Entry, Kind
+
+Status = Literal["native", "ptx", "partial", "unknown", "none"]
+BEST_FIRST: tuple[Status, ...] = ("native", "ptx", "unknown", "partial", "none")
+
+_MAX_KINDS_OF_UNIT = 2000
+# nvcc writes a cubin even for a file with no kernel, and for each device link. Such a cubin is
+# smaller than this, and one with an empty kernel is larger: (from sm, bytes).
+_KERNEL_BYTES = ((100, 3600), (90, 2400), (70, 1900), (0, 1400))
+_KERNEL_PTX_BYTES = 80
+
+
+class Image(NamedTuple):
+    kind: Kind
+    arch: str
+    ptx_version: tuple[int, int] | None
+
+
+Unit = frozenset[Image]  # the choices in one container
+
+
+@dataclass(frozen=True)
+class GpuCode:
+    sizes: Counter[tuple[Kind, str, bool]]  # by kind, architecture and relocatability
+    units: Counter[Unit]  # the containers that hold kernels and can run
+    ptx_version: tuple[int, int] | None  # the newest anywhere, which dates the toolkit
+    zstd: bool
+
+    def targets(self, kind: Kind) -> list[str]:
+        found = {image.arch for unit in self.units for image in unit if image.kind == kind}
+        return sorted(found, key=lambda arch: (nvidia.sm_of(arch), arch))
+
+    @cached_property
+    def general(self) -> Counter[Unit]:
+        """The containers that every GPU needs: not those built for `a` and `f` targets alone."""
+        plain = {
+            unit: count
+            for unit, count in self.units.items()
+            if not all(image.arch.endswith(("a", "f")) for image in unit)
+        }
+        return Counter(plain) or self.units
+
+    @cached_property
+    def selects(self) -> bool:
+        """No GPU could run all its containers, so it must choose among them, as cuBLAS does."""
+        built_for = {nvidia.sm_of(image.arch) for unit in self.general for image in unit}
+        newest = sorted(built_for)[-64:]
+        return bool(newest) and all(self.lacking(sm) for sm in newest)
+
+    def lacking(self, sm: int) -> int:
+        return sum(count for unit, count in self.general.items() if _status(unit, sm) == "none")
+
+    def status(self, sm: int) -> Status:
+        found = {_status(unit, sm) for unit in self.general}
+        if self.selects:
+            return min(found, key=BEST_FIRST.index)
+        if "none" in found and len(found) > 1:
+            return "partial"
+        return max(found, key=BEST_FIRST.index, default="none")
+
+    def ptx_needed(self, sm: int | None = None) -> tuple[int, int] | None:
+        """The newest PTX version that the driver compiles for a GPU, or for any GPU."""
+        versions = [
+            image.ptx_version
+            for unit in self.general
+            if sm is None or _status(unit, sm) == "ptx"
+            for image in unit
+            if image.ptx_version
+        ]
+        return max(versions, default=None)
+
+
+def _status(unit: Unit, sm: int) -> Status:
+    running = {i.kind for i in unit if nvidia.runs_on(i.arch, sm, ptx=i.kind == "ptx")}
+    if "sass" in running:
+        return "native"
+    if "ptx" in running:
+        return "ptx"
+    return "unknown" if any(image.kind == "unknown" for image in unit) else "none"
+
+
+def summarise(containers: Iterable[Container]) -> GpuCode:
+    sizes: Counter[tuple[Kind, str, bool]] = Counter()
+    units: Counter[Unit] = Counter()
+    versions, zstd = set(), False
+    for container in containers:
+        for entry in container.entries:
+            sizes[entry.kind, entry.arch, container.relocatable] += entry.size
+            versions |= {entry.version} if entry.kind == "ptx" else set()
+        if container.relocatable:
+            continue
+        runnable = [entry for entry in container.entries if entry.kind != "lto"]
+        zstd = zstd or any(entry.codec == "zstd" for entry in runnable)
+        if any(map(_may_hold_kernels, runnable)):
+            unit = frozenset(
+                Image(entry.kind, entry.arch, entry.version if entry.kind == "ptx" else None)
+                for entry in runnable
+            )
+            units[unit if unit in units or len(units) < _MAX_KINDS_OF_UNIT else _UNKNOWN] += 1
+    return GpuCode(sizes, units, max(versions, default=None), zstd)
+
+
+_UNKNOWN: Unit = frozenset([Image("unknown", "0", None)])
+
+
+def _may_hold_kernels(entry: Entry) -> bool:
+    if entry.kind == "unknown" or not entry.unpacked:
+        return True
+    if entry.kind == "ptx":
+        return entry.unpacked >= _KERNEL_PTX_BYTES
+    sm = nvidia.sm_of(entry.arch)
+    return entry.unpacked >= next(size for since, size in _KERNEL_BYTES if sm >= since)
+
+
+def label(kind: Kind, arch: str) -> str:
+    names = {"sass": f"sm_{arch} machine code", "ptx": f"compute_{arch} PTX", "lto": "LTO IR"}
+    return names.get(kind, "GPU code of an unknown kind")

@@ -1,0 +1,206 @@
+"""On which GPUs, and with which driver?"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from splitwheel import nvidia
+from splitwheel.audit import supply
+from splitwheel.audit.findings import Code, Finding, Severity, listed
+from splitwheel.audit.linkage import Linkage
+from splitwheel.audit.scan import Native, Scanned
+from splitwheel.errors import InputError
+from splitwheel.templates.backend import facts, naming
+
+RELEASE_IN_NAME = re.compile(r"(?<![a-z])(?:cuda|cu)[-_]?(1\d)[._]?(\d)(?!\d)")
+
+_FUTURE_GPU = 990
+_PTX_MAJORS = {7: 11, 8: 12, 9: 13}
+
+
+@dataclass(frozen=True)
+class Machine:
+    """What --gpu and --driver ask about."""
+
+    sm: int | None = None
+    driver: str | None = None
+
+    @classmethod
+    def parse(cls, gpu: str | None, driver: str | None) -> "Machine":
+        match = re.fullmatch(r"([1-9]\d?)\.(\d)|(?:sm_)?([3-9]|[12]\d)(\d)", gpu or "", re.ASCII)
+        if gpu is not None and not match:
+            raise InputError(
+                f"--gpu {gpu!r} is not a compute capability.",
+                "Write it like 8.6 or 12.0. `nvidia-smi --query-gpu=compute_cap --format=csv` "
+                "prints yours.",
+            )
+        if driver is not None and not re.fullmatch(r"\d{3,4}(\.\d{1,4}){0,2}", driver, re.ASCII):
+            raise InputError(
+                f"--driver {driver!r} is not a driver version.",
+                "Write it like 535 or 535.104.05, as nvidia-smi shows it after 'Driver Version'.",
+            )
+        return cls(int("".join(filter(None, match.groups()))) if match else None, driver)
+
+    def is_older_than(self, floor: str | None) -> bool:
+        """A bare branch, such as 550, stands for that branch's newest driver."""
+        if not self.driver or not floor:
+            return False
+        own = nvidia.version_key(self.driver)
+        return own < nvidia.version_key(floor)[: len(own)]
+
+
+def linked_majors(native: Native) -> list[int]:
+    """The CUDA majors that have every NVIDIA library it needs, or else any of them."""
+    options = [
+        {each.major for each in holders}
+        for name in native.binary.needed
+        if (holders := supply.components_with(name, native.platform))
+    ]
+    return sorted(set.intersection(*options) or set.union(*options)) if options else []
+
+
+def cuda_major(native: Native) -> int | None:
+    linked = linked_majors(native)
+    if len(linked) == 1:
+        return linked[0]
+    if native.gpu.ptx_version and native.gpu.ptx_version[0] in _PTX_MAJORS:
+        return _PTX_MAJORS[native.gpu.ptx_version[0]]
+    named = naming.cuda_major(naming.split_name(native.owner.name)[1] or "cpu")
+    return named if named in facts.majors() and (linked or native.gpu.sizes) else None
+
+
+def driver_floor(native: Native) -> str | None:
+    # zstd came with CUDA 12, so it gives a floor even where the major is unknown.
+    major = cuda_major(native) or (12 if native.gpu.zstd else None)
+    return nvidia.driver_floor(major, native.binary.system, zstd=native.gpu.zstd) if major else None
+
+
+def ptx_floor(native: Native, sm: int | None = None) -> str | None:
+    """The driver that compiles its PTX, which minor-version compatibility does not cover."""
+    version = native.gpu.ptx_needed(sm)
+    floors = [version and nvidia.ptx_driver(version), version and driver_floor(native)]
+    return max(filter(None, floors), key=nvidia.version_key, default=None)
+
+
+def check(scanned: Scanned, linkage: Linkage, machine: Machine) -> Iterator[Finding]:
+    with_code = [each for each in scanned.natives if each.gpu.units]
+    for native in with_code:
+        yield from _forward_ptx(native)
+        yield from _gaps(native, with_code)
+    yield from _on_machine(with_code or scanned.natives, linkage, machine)
+
+
+def _forward_ptx(native: Native) -> Iterator[Finding]:
+    code = native.gpu
+    if (status := code.status(_FUTURE_GPU)) not in ("none", "partial"):
+        return
+    if status == "partial":
+        cause = f"{code.lacking(_FUTURE_GPU)} of its {code.general.total()} fatbins have no PTX"
+    elif code.targets("ptx"):
+        cause = "Its only PTX is for `a` or `f` targets, which later GPUs cannot use"
+    elif any(kind == "ptx" and relocatable for kind, _, relocatable in code.sizes):
+        cause = "Its only PTX is in __nv_relfatbin, where the driver does not look"
+    else:
+        cause = "It has no PTX"
+    newest = listed(f"sm_{each}" for each in code.targets("sass")[-1:])
+    yield native.finding(
+        "no-forward-ptx",
+        "warning",
+        f"{cause}, so it fails on GPU generations after {newest or 'those it names'}.",
+        'Add a plain virtual architecture such as "90-virtual" to CMAKE_CUDA_ARCHITECTURES. '
+        "Separable compilation drops it at the device link, so turn that off if you can.",
+    )
+
+
+def _gaps(native: Native, peers: list[Native]) -> Iterator[Finding]:
+    """Where a wheel has one library per toolkit, each should serve what its toolkit can."""
+    if not (match := RELEASE_IN_NAME.search(native.name)):
+        return
+    release = f"{match[1]}.{match[2]}"
+    built = {target for peer in peers for target in peer.gpu.targets("sass") if target.isdigit()}
+    gaps = [
+        f"sm_{target}"
+        for target in nvidia.toolkit_targets(release)
+        if target in built
+        and int(target) > min(map(nvidia.sm_of, native.gpu.targets("sass")), default=0)
+        and native.gpu.status(int(target)) == "none"
+    ]
+    if gaps:
+        yield native.finding(
+            "gpu-gap",
+            "warning",
+            f"Has no {listed(gaps)}, which CUDA {release} can build and this wheel's other "
+            "libraries have: the same GPU works or fails with the CUDA version.",
+            "Give each library every architecture that its toolkit builds.",
+        )
+
+
+def _on_machine(natives: list[Native], linkage: Linkage, machine: Machine) -> Iterator[Finding]:
+    problems = {
+        native: list(_problems(native, machine))
+        for native in natives
+        if native.gpu.units or driver_floor(native)
+    }
+    failing = [native for native, found in problems.items() if any(p[1] == "error" for p in found)]
+    for native, found in problems.items():
+        for code, severity, message, fix in found:
+            # A wheel with several libraries usually picks the one that suits the machine.
+            if (
+                severity == "error"
+                and len(failing) < len(problems)
+                and not linkage.is_essential(native)
+            ):
+                severity, message = "warning", f"{message} Another library in the wheel suits it."
+            yield native.finding(code, severity, message, fix)
+
+
+def _problems(native: Native, machine: Machine) -> Iterator[tuple[Code, Severity, str, str]]:
+    if machine.sm is not None and native.gpu.units:
+        yield from _gpu_problems(native, machine.sm)
+    if machine.driver is None:
+        return
+    floor, jit = driver_floor(native), ptx_floor(native, machine.sm)
+    major = cuda_major(native)
+    if floor is None:
+        message = "It links CUDA statically and has no PTX, so its driver floor cannot be derived."
+        yield "driver-too-old", "warning", message, "Ask its maintainers for the CUDA version."
+    elif machine.is_older_than(floor):
+        is_codec = floor != nvidia.driver_floor(major or 12, native.binary.system)
+        cause = (
+            "its GPU code is compressed with zstd" if is_codec else f"it uses CUDA {major or 12}"
+        )
+        rebuild = (
+            "build with --compress-mode=speed" if is_codec else "use a build for an older CUDA"
+        )
+        message = f"Needs driver {floor}, not {machine.driver}, because {cause}."
+        yield "driver-too-old", "error", message, f"Update the driver, or {rebuild}."
+    elif machine.is_older_than(jit):
+        is_used = machine.sm is not None or not native.gpu.targets("sass")
+        yield (
+            "driver-too-old",
+            ("warning" if native.gpu.selects else "error") if is_used else "note",
+            f"Driver {machine.driver} cannot compile its PTX (error 222), which takes {jit}. "
+            + ("This machine depends on it." if is_used else "Only its machine code will run."),
+            "Update the driver, or ship machine code for the GPU.",
+        )
+
+
+def _gpu_problems(native: Native, sm: int) -> Iterator[tuple[Code, Severity, str, str]]:
+    code, status = native.gpu, native.gpu.status(sm)
+    gpu = f"compute capability {nvidia.capability(sm)}"
+    fix = f'Add "{sm}-real" to CMAKE_CUDA_ARCHITECTURES, or use a build that has it.'
+    share = f"{code.lacking(sm)} of its {code.general.total()} fatbins have no code for {gpu}"
+    if status == "none":
+        has = [f"sm_{each}" for each in code.targets("sass")]
+        has += [f"compute_{each}" for each in code.targets("ptx")]
+        yield "gpu-unsupported", "error", f"No code runs on {gpu}; it has {listed(has, 12)}.", fix
+    elif status == "partial":
+        yield "gpu-unsupported", "error", f"{share}, so their kernels fail to launch.", fix
+    elif status == "unknown":
+        message = f"Some of its GPU code is of an unknown kind, and may or may not run on {gpu}."
+        yield "gpu-unsupported", "warning", message, "Try it on that GPU, or update splitwheel."
+    elif code.lacking(sm):
+        yield "gpu-unsupported", "warning", f"{share}; it seems to pick kernels by GPU.", fix
+    elif sm in nvidia.JETSON and str(sm) not in code.targets("sass") and status == "native":
+        message = f"Jetson parts ({gpu}) are not sure to run machine code built for other GPUs."
+        yield "gpu-unsupported", "warning", message, fix

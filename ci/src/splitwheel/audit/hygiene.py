@@ -1,0 +1,206 @@
+"""Paths of the build machine, second copies, and files that two wheels both install."""
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+
+from splitwheel.audit import supply
+from splitwheel.audit.entry import GENERIC_PACKAGES
+from splitwheel.audit.findings import Finding, listed, readable
+from splitwheel.audit.linkage import Linkage, stem
+from splitwheel.audit.scan import Native, Scanned
+from splitwheel.formats.wheel import Member
+from splitwheel.templates.backend.naming import split_name
+
+_DEFAULT_PATH = re.compile(r"(/usr(/local)?)?/lib(32|64)?(/\w+-linux-\w+)?/?")
+_SYSTEM_PATH = re.compile(r"/(usr|lib|lib64|bin|etc|dev|System|Library|Applications)(/|$)")
+_ABSOLUTE = r"((?:/|[A-Za-z]:[/\\])[\w.][^\s\";)>]*)"
+_IN_PC = re.compile(rf"(?:^\w+ ?= ?\"?|\s-[IL]|-rpath[,=]|\s){_ABSOLUTE}")
+_IN_CMAKE = re.compile(rf"[\";:]{_ABSOLUTE}")
+# Find modules are full of places to look in. These statements say where something is.
+_CMAKE_FACT = re.compile(r"\s*(IMPORTED_|INTERFACE_|(set|set_and_check|include|list)\s*\()", re.I)
+_CMAKE_PACKAGE = re.compile(
+    r"(config|targets|exports?)(-\w+)?\.cmake$|/cmake/[^/]+/(?!find)[^/]+$", re.I
+)
+_INCIDENTAL = re.compile(rf"({'|'.join(GENERIC_PACKAGES)})/|(LICEN[CS]E|README|NOTICE)[^/]*$")
+_OPENMP = re.compile(r"gomp(_1)?|i?omp(5(md)?|140)?|vcomp\d*")
+
+
+def check(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
+    for native in scanned.natives:
+        yield from _search_paths(native)
+    yield from _build_files(scanned)
+    yield from _copies(scanned)
+    yield from _copies_of_siblings(scanned, linkage)
+    yield from _openmp(scanned, linkage)
+    tops = {each.installed.partition("/")[0] for each in scanned.wheel.members.values()}
+    for top in sorted(tops.intersection(GENERIC_PACKAGES) - {scanned.name}):
+        yield scanned.finding(
+            "generic-package",
+            "warning",
+            f"It installs a top-level {top}/, which collides with any other wheel that does.",
+            "Leave it out, or move it into the package.",
+            f"{top}/",
+        )
+
+
+def _search_paths(native: Native) -> Iterator[Finding]:
+    paths = [
+        each for each in native.binary.search_paths if not each.startswith(("$ORIGIN", "${ORIGIN}"))
+    ]
+    absolute = [each for each in paths if each.startswith("/")]
+    fix = "Keep only $ORIGIN paths: set CMAKE_INSTALL_RPATH, or run `patchelf --set-rpath`."
+    if absolute:
+        is_harmless = all(map(_DEFAULT_PATH.fullmatch, absolute)) and not native.owner.is_own
+        yield native.finding(
+            "absolute-rpath",
+            "warning" if is_harmless else "error",
+            f"It searches {listed(absolute, 3)}, a path of the build machine: whatever a user has "
+            "there is loaded, and the wheel seems to work where it was built.",
+            fix,
+        )
+    elif paths:
+        yield native.finding(
+            "absolute-rpath",
+            "error" if native.owner.is_own else "warning",
+            f"It searches {listed(map(repr, paths), 3)}, which starts at the current folder.",
+            fix,
+        )
+
+
+def _build_files(scanned: Scanned) -> Iterator[Finding]:
+    with scanned.wheel.open() as archive:
+        for name in scanned.build_files:
+            lines = [line for line in archive.text(name).splitlines() if line.strip()[:1] != "#"]
+            if name.endswith(".pc"):
+                lines = [line for line in lines if not line.startswith(("Description", "URL"))]
+                paths = [path for line in lines for path in _IN_PC.findall(line)]
+            elif _CMAKE_PACKAGE.search(name):
+                lines = [line for line in lines if _CMAKE_FACT.match(line) and "://" not in line]
+                paths = [path for line in lines for path in _IN_CMAKE.findall(line)]
+            else:
+                continue
+            if paths:
+                is_system = all(map(_SYSTEM_PATH.match, paths)) and not scanned.is_own
+                yield scanned.finding(
+                    "leaked-path",
+                    "warning" if is_system else "error",
+                    f"It names {listed(paths, 3)}, a path of the build machine, so builds that use "
+                    "it look in the wrong place.",
+                    "Derive paths from ${pcfiledir} in a .pc file, and in CMake from "
+                    "${CMAKE_CURRENT_LIST_DIR} or imported targets.",
+                    name,
+                )
+
+
+def _copies(scanned: Scanned) -> Iterator[Finding]:
+    by_content: dict[tuple[int, int], list[Native]] = {}
+    for native in scanned.natives:
+        if native.binary.kind == "library":
+            # auditwheel may patch each copy of a symbolic link differently.
+            identity = hash(native.binary.soname) if ".so." in (native.binary.soname or "") else 0
+            by_content.setdefault((identity or native.member.crc, native.member.size), []).append(
+                native
+            )
+    for first, *others in by_content.values():
+        if others:
+            yield first.finding(
+                "duplicate-library",
+                "warning",
+                f"It is shipped again as {listed((each.path for each in others), 3)}. That wastes "
+                f"{readable(sum(each.member.packed for each in others))}, and each copy that is "
+                "loaded has its own state.",
+                "Wheels hold no symbolic links: ship one file, named as its SONAME.",
+            )
+
+
+def _related(scanned: Scanned, linkage: Linkage) -> list[Scanned]:
+    """The given wheels that installing this one brings along."""
+    platforms = dict.fromkeys(each.platform for each in scanned.natives)
+    supplies = [linkage.supply(scanned, platform).wheels for platform in platforms]
+    found = [w for each in supplies for w, declared in each.items() if declared.extra is None]
+    return [each for each in dict.fromkeys(found) if each in linkage.wheels]
+
+
+def _copies_of_siblings(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
+    required = [each.name for each in supply.requirements(scanned) if each.extra is None]
+    # Even with the library wheel not at hand, its name tells what its library is called.
+    homes = {
+        stem(split_name(n)[0]): (n, True) for n in required if supply.is_library_of(n, scanned.name)
+    }
+    for other in _related(scanned, linkage):
+        is_pair = supply.is_library_of(other.name, scanned.name) or (
+            scanned.is_own and other.is_own
+        )
+        for each in filter(_is_plain_library, other.natives):
+            is_state = not each.is_vendored or scanned.is_own
+            homes.setdefault(stem(each.name), (other.name, is_pair and is_state))
+    for native in filter(_is_plain_library, scanned.natives):
+        if home := homes.get(stem(native.name)):
+            yield native.finding(
+                "duplicate-library",
+                "error" if home[1] else "warning",
+                f"It is a second copy of a library in {home[0]}, which this wheel requires: the "
+                "process gets two, each with its own state.",
+                "Exclude it when repairing this wheel (--exclude), and load the other wheel's.",
+            )
+
+
+def _is_plain_library(native: Native) -> bool:
+    return native.binary.kind == "library" and not native.is_extension
+
+
+def _openmp(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
+    def runtimes(wheel: Scanned) -> set[str]:
+        needed = [name for each in wheel.natives for name in each.binary.needed]
+        return {name.lower() for name in needed if _OPENMP.fullmatch(stem(name))}
+
+    own = runtimes(scanned)
+    together = own.union(*map(runtimes, _related(scanned, linkage)))
+    if own and len(together) > 1:
+        yield scanned.finding(
+            "duplicate-openmp",
+            "warning",
+            f"It can load several OpenMP runtimes, {listed(sorted(together))}. Each starts its own "
+            "threads, and some pairs abort.",
+            "Link everything against one runtime, kept in one wheel.",
+        )
+
+
+def conflicts(wheels: Sequence[Scanned]) -> Iterator[Finding]:
+    """Paths that two distributions own. Uninstalling either one breaks the other."""
+    paths = {each: {m.installed: m for m in each.wheel.members.values()} for each in wheels}
+    variants: dict[str, dict[Scanned, str]] = {}
+    for first, second in itertools.combinations(wheels, 2):
+        if first.name == second.name or not first.installs_with(second):
+            continue
+        if not (shared := sorted(paths[first].keys() & paths[second].keys())):
+            continue
+        base = split_name(first.name)[0]
+        if base == split_name(second.name)[0]:
+            variants.setdefault(base, {}).update(dict.fromkeys((first, second), shared[0]))
+            continue
+        differing = [path for path in shared if _differ(paths[first][path], paths[second][path])]
+        matters = [path for path in differing if not _INCIDENTAL.match(path)]
+        yield first.finding(
+            "path-conflict",
+            "error" if matters else "warning",
+            f"{second.name} also installs {listed(matters or shared, 3)}, with "
+            f"{'other' if differing else 'the same'} content. The later install wins, and "
+            "uninstalling either removes it.",
+            "Keep each path in one wheel.",
+            (matters or shared)[0],
+        )
+    for group in variants.values():
+        (first, path), *_ = group.items()
+        yield first.finding(
+            "path-conflict",
+            "note",
+            f"{listed(each.name for each in group)} are variants of one another and share paths.",
+            "Install only one of them in an environment.",
+            path,
+        )
+
+
+def _differ(first: Member, second: Member) -> bool:
+    return (first.crc, first.size) != (second.crc, second.size)

@@ -1,0 +1,144 @@
+"""Traces each needed library to whatever supplies it."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from packaging.requirements import Requirement
+
+from splitwheel.audit import entry, policy, supply
+from splitwheel.audit.findings import listed
+from splitwheel.audit.scan import Native, Scanned
+from splitwheel.templates.backend.naming import split_name
+
+Source = Literal["wheel", "sibling", "requirement", "platform", "driver", "unknown", "missing"]
+
+NVIDIA_NAME = re.compile(r"(lib)?(cu|nv|npp|nccl|checkpoint|pcsampling)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Link:
+    name: str
+    source: Source
+    provider: str | None = None  # a distribution; if unknown, those that might supply it
+    extra: str | None = None  # the extra without which it is not installed
+    target: Native | None = None  # the library itself, if it is at hand
+
+
+@dataclass
+class Resolved:
+    """What the index added to one wheel's requirements."""
+
+    pins: list[Requirement] = field(default_factory=list)
+    wheels: list[Scanned] = field(default_factory=list)
+
+
+class Linkage:
+    """The links of every binary in a set of wheels."""
+
+    def __init__(self, wheels: Sequence[Scanned], resolved: Mapping[Scanned, Resolved]) -> None:
+        self.wheels = wheels
+        self._resolved = dict(resolved)
+        for each in resolved.values():
+            self._resolved |= dict.fromkeys(each.wheels, Resolved([], each.wheels))
+        self._supplies: dict[tuple[Scanned, policy.Platform], supply.Supply] = {}
+        self._links: dict[Native, list[Link]] = {}
+        self._essential: dict[Scanned, set[Native]] = {}
+
+    def supply(self, scanned: Scanned, platform: policy.Platform) -> supply.Supply:
+        if (scanned, platform) not in self._supplies:
+            resolved = self._resolved.get(scanned, Resolved())
+            pool = [*self.wheels, *resolved.wheels]
+            self._supplies[scanned, platform] = supply.gather(
+                scanned, platform, pool, resolved.pins
+            )
+        return self._supplies[scanned, platform]
+
+    def links(self, native: Native) -> list[Link]:
+        if native not in self._links:
+            names = dict.fromkeys(native.binary.needed)
+            self._links[native] = [self._trace(native, name) for name in names]
+        return self._links[native]
+
+    def closure(self, natives: Iterable[Native]) -> list[Native]:
+        """`natives` and all at hand that they load."""
+        found = dict.fromkeys(natives)
+        queue = list(found)
+        while queue:
+            for link in self.links(queue.pop()):
+                if link.target and link.target not in found:
+                    found[link.target] = None
+                    queue.append(link.target)
+        return list(found)
+
+    def is_essential(self, native: Native) -> bool:
+        """Whether some wheel is certainly useless without it. If not, it may be optional."""
+        users = [each for each in self.wheels if each.installs_on(native.platform)]
+        users = [
+            each
+            for each in users
+            if each is native.owner or native.owner in self.supply(each, native.platform).wheels
+        ]
+        return native.owner.is_own or any(native in self._essential_to(each) for each in users)
+
+    def _essential_to(self, scanned: Scanned) -> set[Native]:
+        if scanned not in self._essential:
+            imported = entry.imported(scanned) if scanned.natives else entry.Imported()
+            needed = {link.target for each in scanned.natives for link in self.links(each)}
+            roots = [n for n in scanned.natives if n not in needed and not n.is_vendored]
+            nothing_works = len(roots) == 1 or all(map(self._cannot_load, roots))
+            unguarded = [n for n in roots if nothing_works and n not in imported.sometimes]
+            self._essential[scanned] = set(self.closure([*imported.always, *unguarded]))
+        return self._essential[scanned]
+
+    def _cannot_load(self, native: Native) -> bool:
+        links = (link for each in self.closure([native]) for link in self.links(each))
+        return any(link.source == "missing" for link in links)
+
+    def _trace(self, native: Native, name: str) -> Link:
+        owner, platform = native.owner, native.platform
+        if target := owner.library(name, platform):
+            return Link(name, "wheel", owner.name, target=target)
+        if policy.is_system_library(name, platform):
+            return Link(name, "platform")
+        if policy.DRIVER.fullmatch(name):
+            return Link(name, "driver")
+
+        known = self.supply(owner, platform)
+        holders = supply.components_with(name, platform)
+        options = [
+            Link(
+                name, "sibling" if other in self.wheels else "requirement", other.name, d.extra, it
+            )
+            for other, d in known.wheels.items()
+            if (it := other.library(name, platform))
+        ]
+        options += [
+            Link(name, "requirement", each.distribution, known.nvidia[each].extra)
+            for each in holders
+            if each in known.nvidia
+        ]
+        if options:
+            return min(options, key=lambda link: link.extra is not None)
+        for other in (owner, *known.wheels):
+            if any(path.rpartition("/")[2] == name for path in other.damaged):
+                return Link(name, "wheel" if other is owner else "sibling", other.name)
+
+        unseen = [each.name for each in known.unseen.values() if each.extra is None]
+        if not holders and NVIDIA_NAME.match(name):  # nvidia.toml lists only the main libraries
+            at_hand = {each.name for each in known.wheels}
+            unseen += [c.distribution for c in known.nvidia if c.distribution not in at_hand]
+        if namesakes := _namesakes(name, known.unseen):
+            return Link(name, "unknown", namesakes[0], known.unseen[namesakes[0]].extra)
+        return Link(name, "unknown", listed(unseen, 3)) if unseen else Link(name, "missing")
+
+
+def stem(library: str) -> str:
+    """ "gomp" for libgomp.so.1, and for a vendored libgomp-a34b3233.so.1.0.0."""
+    name = library.lower().partition(".")[0].removeprefix("lib")
+    return re.sub(r"(-[0-9a-f]{8,32})+$", "", name).replace("-", "_")
+
+
+def _namesakes(library: str, distributions: Collection[str]) -> list[str]:
+    return [each for each in distributions if stem(split_name(each)[0]) == stem(library)]

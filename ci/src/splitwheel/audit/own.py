@@ -1,0 +1,118 @@
+"""What only the project knows: which wheels are its own, what they claim, and what it waives."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from packaging.utils import canonicalize_name
+
+from splitwheel import nvidia
+from splitwheel.audit import supply
+from splitwheel.audit.findings import CODES, Finding, listed
+from splitwheel.audit.linkage import Linkage
+from splitwheel.audit.scan import Scanned
+from splitwheel.config import Project
+from splitwheel.errors import InputError
+from splitwheel.templates.backend.naming import split_name
+
+
+def owns(project: Project | None, distribution: str) -> bool:
+    """True for the project's two names, bare or with any variant's suffix."""
+    bases = (project.library.name, project.thin.name) if project else ()
+    name = canonicalize_name(distribution)
+    return any(canonicalize_name(base) in (name, split_name(name)[0]) for base in bases)
+
+
+def is_library(project: Project, scanned: Scanned) -> bool:
+    return split_name(scanned.name)[0] == canonicalize_name(project.library.name)
+
+
+def budget(project: Project | None, scanned: Scanned) -> int | None:
+    if project is None or not scanned.is_own:
+        return None
+    budgets = project.settings.budgets
+    return budgets.library if is_library(project, scanned) else budgets.thin
+
+
+def check(scanned: Scanned, linkage: Linkage, project: Project) -> Iterator[Finding]:
+    if is_library(project, scanned):
+        yield from _claims(scanned, project)
+        yield from _origin_paths(scanned, linkage)
+
+
+def _claims(scanned: Scanned, project: Project) -> Iterator[Finding]:
+    name = split_name(scanned.name)[1] or ""
+    variant = project.settings.variants.get(name)
+    with_code = [each for each in scanned.natives if each.gpu.units and not each.is_vendored]
+    if variant is None or not variant.architectures:
+        return
+    setting = f"tool.splitwheel.variants.{name}.architectures"
+    if not with_code and not scanned.damaged:
+        yield scanned.finding(
+            "missing-architecture",
+            "warning",
+            f"It holds no GPU kernel, though {setting} names GPUs.",
+            "Turn CUDA on in the variant's cmake-defines. If the library has no kernels of its "
+            "own, waive this.",
+        )
+    sass, ptx = nvidia.split_architectures(variant.architectures)
+    for native in with_code:
+        code = native.gpu
+        absent = [
+            f"sm_{each}"
+            for each in sass
+            if each not in code.targets("sass")
+            or code.status(nvidia.sm_of(each)) in ("partial", "none")
+        ]
+        absent += [f"compute_{each} PTX" for each in ptx if each not in code.targets("ptx")]
+        if absent:
+            yield native.finding(
+                "missing-architecture",
+                "error",
+                f"It lacks {listed(absent, 12)} in some or all fatbins; {setting} claims it.",
+                "Look for CMake code that overrides CUDA_ARCHITECTURES, or drop the claim. "
+                "Separable compilation drops PTX at the device link.",
+            )
+
+
+def _origin_paths(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
+    for native in scanned.natives:
+        declared = linkage.supply(scanned, native.platform).nvidia
+        unreached = [
+            component.folder
+            for name in native.binary.needed
+            for component in supply.components_with(name, native.platform)
+            if component in declared and not native.reaches(component.folder)
+        ]
+        if unreached and native.binary.system == "linux":
+            yield native.finding(
+                "unreachable-library",
+                "warning",
+                f"No $ORIGIN path leads to {listed(unreached)}. Python preloads from there, but a "
+                "C program that links this library does not start.",
+                "Keep the $ORIGIN paths that the backend sets; a repair step can replace them.",
+            )
+
+
+def waive(findings: Iterable[Finding], project: Project, own: set[str]) -> Iterator[Finding]:
+    """Waived findings become notes. `own` are the names of the files that waivers apply to."""
+    for waiver in project.settings.waivers:
+        if waiver.code not in CODES:
+            raise InputError(
+                f"tool.splitwheel.waivers names the unknown code {waiver.code!r}.",
+                f"Use one of: {', '.join(CODES)}.",
+            )
+    for finding in findings:
+        reasons = [
+            waiver.reason
+            for waiver in project.settings.waivers
+            if waiver.code == finding.code
+            and (finding.wheel is None or finding.wheel in own)
+            and any(fnmatchcase(name, waiver.wheel) for name in _names(finding.wheel or ""))
+            and fnmatchcase(finding.file or "", waiver.file)
+        ]
+        yield replace(finding, severity="note", waived=reasons[0]) if reasons else finding
+
+
+def _names(file: str) -> tuple[str, str]:
+    return file, canonicalize_name(file.partition("-")[0])

@@ -1,0 +1,132 @@
+"""What the terminal, HTML and Markdown reports share, and the latter two."""
+
+import re
+from dataclasses import dataclass
+from importlib import resources
+
+from splitwheel import nvidia
+from splitwheel.audit.findings import grouped, listed, readable
+from splitwheel.audit.gpu_code import Status
+from splitwheel.audit.report import CudaBinary, Library, Part, Report, WheelReport
+
+MARKS: dict[Status, tuple[str, str]] = {
+    "native": ("#", "native"),
+    "ptx": ("p", "by PTX"),
+    "partial": ("!", "some kernels fail"),
+    "unknown": ("?", "unknown"),
+    "none": (".", "not at all"),
+}
+SOURCES = {
+    "missing": "nothing",
+    "unknown": "perhaps {}",
+    "sibling": "{}",
+    "requirement": "{}",
+    "driver": "the driver",
+    "wheel": "this wheel",
+    "platform": "the platform",
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    """Binaries that serve the same GPUs with the same drivers."""
+
+    files: list[str]
+    binary: CudaBinary
+
+    @property
+    def title(self) -> str:
+        more = f" +{len(self.files) - 1}" if len(self.files) > 1 else ""
+        return self.files[0].rpartition("/")[2] + more
+
+    @property
+    def driver(self) -> str:
+        floor, ptx = self.binary.driver, self.binary.ptx_driver
+        return (floor or "unknown") + (f", PTX {ptx}" if ptx and ptx != floor else "")
+
+
+def rows(wheel: WheelReport) -> list[Row]:
+    found: dict[object, Row] = {}
+    for each in wheel.cuda_binaries:
+        if each.gpus:
+            key = (*each.gpus.values(), each.driver, each.ptx_driver, each.selects_kernels)
+            found.setdefault(key, Row([], each)).files.append(each.file)
+    return list(found.values())
+
+
+def generations(wheel: WheelReport) -> list[tuple[str, list[str]]]:
+    """The grid's columns: each generation's name with its compute capabilities."""
+    names = {each.capability: each.name for each in nvidia.GENERATIONS}
+    columns: list[tuple[str, list[str]]] = []
+    for capability in wheel.gpus:
+        name = names.get(capability, "")
+        if not columns or columns[-1][0] != name:
+            columns.append((name, []))
+        columns[-1][1].append(capability)
+    return columns
+
+
+def by_supplier(wheel: WheelReport) -> list[tuple[str, list[Library]]]:
+    found: dict[str, list[Library]] = {}
+    for each in sorted(wheel.libraries, key=lambda each: list(SOURCES).index(each.source)):
+        extra = f", with [{each.extra}]" if each.extra else ""
+        found.setdefault(SOURCES[each.source].format(each.provider) + extra, []).append(each)
+    return list(found.items())
+
+
+def kind_of(part: Part) -> str:
+    """A category's colour."""
+    for kind, pattern in (("dead", "^dead"), ("sass", "machine code$"), ("ptx", "PTX$|IR$")):
+        if re.search(pattern, part.category):
+            return kind
+    return "host" if part.category.startswith("host") else "other"
+
+
+def against_limit(wheel: WheelReport) -> str:
+    name = (
+        "PyPI's limit" if wheel.limit == wheel.pypi_limit else f"its {readable(wheel.limit)} budget"
+    )
+    return f"{wheel.bytes / wheel.limit:.0%} of {name}"
+
+
+def spelled_out(value: object) -> str:
+    """Text with its control and direction characters made visible."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value))
+
+
+def html(report: Report) -> str:
+    import jinja2
+
+    environment = jinja2.Environment(
+        autoescape=True,
+        finalize=spelled_out,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"readable": readable, "listed": listed}
+    helpers = (rows, generations, by_supplier, kind_of, against_limit)
+    source = resources.files(__package__).joinpath("report.html.jinja").read_text("utf-8")
+    return environment.from_string(source).render(
+        report=report,
+        groups=grouped(report.findings),
+        marks=MARKS,
+        examples={each.capability: each.examples for each in nvidia.GENERATIONS},
+        **{helper.__name__: helper for helper in helpers},
+    )
+
+
+def markdown(report: Report) -> str:
+    lines = [
+        "| Wheel | Size | Of its limit | Machine code | PTX | Host code | Dead weight | Other |",
+        "|---|--:|--:|--:|--:|--:|--:|--:|",
+    ]
+    for wheel in report.wheels:
+        parts = [
+            readable(sum(part.bytes for part in wheel.sizes if kind_of(part) == kind))
+            for kind in ("sass", "ptx", "host", "dead", "other")
+        ]
+        name = re.sub(r"[^\w.+!-]", lambda match: f"&#{ord(match[0])};", spelled_out(wheel.file))
+        share = f"{wheel.bytes / wheel.limit:.0%} of {readable(wheel.limit)}"
+        lines.append(f"| {' | '.join([name, readable(wheel.bytes), share, *parts])} |")
+    return "\n".join(["", *lines, "", f"Audit of {report.summary}.", ""])

@@ -1,0 +1,107 @@
+"""`splitwheel audit`, and the gate that `build` puts each fresh pair through."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from splitwheel import config, platforms
+from splitwheel.cli import output
+from splitwheel.cli.options import JsonOption, PlatformOption
+from splitwheel.errors import InputError, SplitwheelError
+
+
+def audit(
+    inputs: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="WHEEL|DIR|REQUIREMENT...", help="Those given together are judged together."
+        ),
+    ],
+    gpu: Annotated[
+        str | None, typer.Option(metavar="CAPABILITY", help="Ask about one GPU, such as 12.0.")
+    ] = None,
+    driver: Annotated[
+        str | None, typer.Option(metavar="VERSION", help="Ask about one driver, such as 535.")
+    ] = None,
+    resolve: Annotated[
+        bool, typer.Option("--resolve", help="Follow requirements through the package index.")
+    ] = False,
+    release: Annotated[
+        bool, typer.Option("--release", help="Check that the set is complete and fit for PyPI.")
+    ] = False,
+    tag: Annotated[
+        str | None,
+        typer.Option(
+            "--tag", metavar="TAG", help="With --release: must equal VERSION, or vVERSION."
+        ),
+    ] = None,
+    project: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="The project whose budgets, claims and waivers apply to its own wheels.",
+            show_default="the one around the current folder",
+        ),
+    ] = None,
+    platform: PlatformOption = None,
+    as_json: JsonOption = False,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a self-contained page.")
+    ] = None,
+    markdown: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Append the size table to a file.")
+    ] = None,
+) -> None:
+    """Will these wheels load, on which GPUs, and where do their bytes go?"""
+    from splitwheel.audit import gpus, run, views
+    from splitwheel.cli import audit_report
+
+    if tag is not None and not release:
+        raise InputError("--tag has no effect without --release.", "Add --release.")
+    for file in filter(None, (html, markdown)):
+        if file.suffix == ".whl" or file.is_dir():
+            raise InputError(f"A report cannot be written to {file}.", "Name a file of its own.")
+    options = run.Options(
+        project=config.load(project) if project else config.find(Path.cwd()),
+        project_is_named=project is not None,
+        machine=gpus.Machine.parse(gpu, driver),
+        platform=platforms.named(platform) if platform else None,
+        resolve=resolve,
+        release=release,
+        tag=tag,
+    )
+    report = run.audit(inputs, options, output.TerminalProgress())
+    if as_json:
+        output.print_json(report.as_json())
+    else:
+        audit_report.show(report, options.machine)
+    if html:
+        _write(html, "w", views.html(report))
+    if markdown:
+        _write(markdown, "a", views.markdown(report))
+    raise typer.Exit(1 if report.errors else 0)
+
+
+def _write(path: Path, mode: str, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open(mode, encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.", "Name another file.") from error
+
+
+def gate(wheels: Sequence[Path], project: config.Project) -> None:
+    """Print what is wrong with a project's fresh wheels, and raise if any of it is an error."""
+    from splitwheel.audit import run
+    from splitwheel.cli import audit_report
+
+    report = run.audit([str(each.absolute()) for each in wheels], run.Options(project))
+    audit_report.show_briefly(report)
+    if report.errors:
+        raise SplitwheelError(
+            f"The audit refuses {report.summary}.",
+            "Fix the errors above, or accept one with a reason in [[tool.splitwheel.waivers]].",
+        )
