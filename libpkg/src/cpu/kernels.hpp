@@ -56,7 +56,9 @@ struct Kernels {
   void (*dequantize)(const DequantizeProblem&, const Lookup&, int64_t begin, int64_t end,
                      bool stream);
 
-  // x is row-major, with at most kMaxDotRows rows. in_features is a multiple of kStep.
+  // At most kMaxDotRows rows, and in_features is a multiple of kStep. `arrange` turns a row-major x
+  // into what `dot` reads.
+  void (*arrange)(float* x, int64_t rows, int64_t in_features, int block_shift);
   void (*dot)(const Product&);
 
   // Any in_features. rows is a multiple of `lanes`, and sums has room for whole panels. x is packed

@@ -13,7 +13,7 @@ namespace pkg::detail::cpu {
 namespace {
 
 constexpr int64_t kBlockRows = 256;                  // one depth block of them stays in L2
-constexpr int64_t kTaskFeatures = 96;                // at most; their sums stay in L2 too
+constexpr int64_t kTaskFeatures = 192;               // at most; they share each fetch of that block
 constexpr int64_t kSlabFloats = int64_t{2} << 20;    // how much of x is packed at a time
 constexpr int64_t kThreadWork = int64_t{256} << 10;  // multiplications that pay for a thread
 
@@ -94,6 +94,7 @@ void linear_by_dot(const LinearProblem& p, const Kernels& kernels, const Lookup&
   const int64_t features = features_per_task(s, threads);
   const Scratch x(s.rows * s.in_features);
   scalar::load(p.x, s.dtype, 0, s.rows * s.in_features, x.data());
+  kernels.arrange(x.data(), s.rows, s.in_features, log2_of(s.block_size));
   parallel_for(divide_up(s.out_features, features), threads, [&](int64_t task, int32_t) {
     float sums[kTaskFeatures * kMaxDotRows];
     Product product = product_of(p, lookup, task * features, features);

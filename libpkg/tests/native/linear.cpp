@@ -66,10 +66,10 @@ void linear() {
   int variety = 0;
   for (int rows : {0, 1, 2, 3, 4, 5, 8, 9, 17, 33, 49}) {
     for (int n : {0, 1, 13, 25}) {
-      for (int k : {0, 1, 31, 32, 96, 257, 544}) expect_product(rows, n, k, variety++);
+      for (int k : {0, 1, 31, 32, 64, 96, 192, 257, 544}) expect_product(rows, n, k, variety++);
     }
   }
-  expect_product(1, 1001, 1056, variety++);  // several threads, in each kernel
+  expect_product(1, 1001, 1088, variety++);  // several threads, in each kernel
   expect_product(7, 401, 301, variety++);
   expect_product(601, 14, 270, variety++);  // several blocks of rows
   expect_product(515, 1, 12500, 0);         // several slabs

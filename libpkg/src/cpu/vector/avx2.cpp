@@ -90,8 +90,21 @@ struct Avx2 {
                            2, -1, 3, -1, 6, -1, 7, -1, 10, -1, 11, -1, 14, -1, 15, -1);
       const __m256i words = _mm256_shuffle_epi8(load16_twice(codes), spread);
       // 0x00HL -> 0xL0HL -> 0x0L0H
-      const __m256i index =
-          _mm256_srli_epi16(_mm256_mullo_epi16(words, _mm256_set1_epi16(0x1001)), 4);
+      look_up(_mm256_srli_epi16(_mm256_mullo_epi16(words, _mm256_set1_epi16(0x1001)), 4), out);
+    }
+
+    PKG_INLINE void decode_shuffled(const uint8_t* codes, int half, Floats (&out)[4]) const {
+      const __m256i bytes = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(codes));
+      look_up(_mm256_and_si256(half ? bytes : _mm256_srli_epi16(bytes, 4), _mm256_set1_epi8(15)),
+              out);
+    }
+
+    static constexpr int shuffled_index(int half, int vector, int lane) {
+      return 2 * (lane / 4 * 16 + vector * 4 + lane % 4) + half;
+    }
+
+   private:
+    PKG_INLINE void look_up(__m256i index, Floats (&out)[4]) const {
       const __m256i b0 = _mm256_shuffle_epi8(planes_[0], index);
       const __m256i b1 = _mm256_shuffle_epi8(planes_[1], index);
       const __m256i b2 = _mm256_shuffle_epi8(planes_[2], index);
@@ -104,7 +117,6 @@ struct Avx2 {
       out[3] = _mm256_castsi256_ps(_mm256_unpackhi_epi16(low1, high1));
     }
 
-   private:
     __m256i planes_[4];
   };
 
@@ -168,6 +180,6 @@ struct Avx2 {
 
 }  // namespace
 
-const Kernels kAvx2 = {Avx2::kLanes, quantize<Avx2>, dequantize<Avx2>, dot<Avx2>, gemm<Avx2>};
+const Kernels kAvx2 = kernels_of<Avx2>();
 
 }  // namespace pkg::detail::cpu

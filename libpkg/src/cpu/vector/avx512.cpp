@@ -86,6 +86,17 @@ struct Avx512 {
       out[1] = _mm512_permutexvar_ps(_mm512_permutex2var_epi32(shifted, second, bytes), table_);
     }
 
+    PKG_INLINE void decode_shuffled(const uint8_t* codes, int half, Floats (&out)[2]) const {
+      __m512i words = _mm512_cvtepu16_epi32(load32(codes));
+      if (half) words = _mm512_srli_epi32(words, 8);
+      out[0] = _mm512_permutexvar_ps(_mm512_srli_epi32(words, 4), table_);
+      out[1] = _mm512_permutexvar_ps(words, table_);
+    }
+
+    static constexpr int shuffled_index(int half, int vector, int lane) {
+      return 4 * lane + 2 * half + vector;
+    }
+
    private:
     Floats table_;
   };
@@ -150,7 +161,6 @@ struct Avx512 {
 
 }  // namespace
 
-const Kernels kAvx512 = {Avx512::kLanes, quantize<Avx512>, dequantize<Avx512>, dot<Avx512>,
-                         gemm<Avx512>};
+const Kernels kAvx512 = kernels_of<Avx512>();
 
 }  // namespace pkg::detail::cpu

@@ -17,7 +17,7 @@
 #else
 #define PKG_INLINE inline __attribute__((always_inline))
 // Arrays of vectors stay in registers only if every loop over them is unrolled, and early.
-#define PKG_UNROLL _Pragma("GCC unroll 16")
+#define PKG_UNROLL _Pragma("GCC unroll 64")
 #define PKG_UNROLL_BY_4 _Pragma("GCC unroll 4")
 #endif
 

@@ -74,6 +74,16 @@ struct Neon {
       look_up(vzip2q_u8(first, second), out + 4);
     }
 
+    PKG_INLINE void decode_shuffled(const uint8_t* codes, int half, Floats (&out)[8]) const {
+      const uint8x16_t bytes = vld1q_u8(codes + 16 * half);
+      look_up(vshrq_n_u8(bytes, 4), out);
+      look_up(vandq_u8(bytes, vdupq_n_u8(15)), out + 4);
+    }
+
+    static constexpr int shuffled_index(int half, int vector, int lane) {
+      return 32 * half + 2 * (vector % 4 * 4 + lane) + vector / 4;
+    }
+
    private:
     PKG_INLINE void look_up(uint8x16_t index, Floats* out) const {
       const uint8x16_t b0 = vqtbl1q_u8(planes_[0], index), b1 = vqtbl1q_u8(planes_[1], index);
@@ -145,6 +155,6 @@ struct Neon {
 
 }  // namespace
 
-const Kernels kNeon = {Neon::kLanes, quantize<Neon>, dequantize<Neon>, dot<Neon>, gemm<Neon>};
+const Kernels kNeon = kernels_of<Neon>();
 
 }  // namespace pkg::detail::cpu

@@ -7,7 +7,28 @@
 
 namespace pkg::detail::cpu {
 
-template <class V, int kRows>
+// Putting decoded values in order costs shuffles, which are what limits a dot product. So where two
+// steps share a scale, they are decoded in the order that is cheapest, and x is rearranged to
+// match.
+static constexpr bool shuffles(int64_t in_features, int block_shift) {
+  return in_features % (2 * kStep) == 0 && (int64_t{1} << block_shift) > kStep;
+}
+
+template <class V>
+void arrange(float* x, int64_t rows, int64_t in_features, int block_shift) {
+  if (!shuffles(in_features, block_shift)) return;
+  for (const float* end = x + rows * in_features; x != end; x += 2 * kStep) {
+    float ordered[2 * kStep];
+    std::memcpy(ordered, x, sizeof ordered);
+    PKG_UNROLL
+    for (int i = 0; i < 2 * kStep; ++i) {
+      const int half = i >= kStep, vector = i % int{kStep} / V::kLanes;
+      x[i] = ordered[V::Decoder::shuffled_index(half, vector, i % V::kLanes)];
+    }
+  }
+}
+
+template <class V, int kRows, int kSteps>
 void dot_rows(const Product& p) {
   const typename V::Decoder decoder(*p.lookup);
   const int64_t depth = p.in_features;
@@ -17,21 +38,28 @@ void dot_rows(const Product& p) {
     PKG_UNROLL
     for (int r = 0; r < kRows; ++r) sums[r] = V::zero();
     const float* x = p.x;
-    for (int64_t i = first; i < first + depth; i += kStep, x += kStep) {
-      const uint8_t* codes = p.codes + (i >> 1);
+    const uint8_t* codes = p.codes + first / 2;
+    for (int64_t i = first; i < first + depth; i += kSteps * kStep, codes += kSteps * kStep / 2) {
       V::prefetch(ahead(codes, 1024));
-      typename V::Floats entries[kStep / V::kLanes];
-      decoder.decode(codes, entries);
+      typename V::Floats unscaled[kRows];
+      PKG_UNROLL
+      for (int step = 0; step < kSteps; ++step, x += kStep) {
+        typename V::Floats entries[kStep / V::kLanes];
+        kSteps == 1 ? decoder.decode(codes, entries)
+                    : decoder.decode_shuffled(codes, step, entries);
+        PKG_UNROLL
+        for (int r = 0; r < kRows; ++r) {
+          auto part = V::mul(entries[0], V::load(x + r * depth));
+          PKG_UNROLL
+          for (int j = 1; j < kStep / V::kLanes; ++j) {
+            part = V::fma(entries[j], V::load(x + r * depth + j * V::kLanes), part);
+          }
+          unscaled[r] = step == 0 ? part : V::add(unscaled[r], part);
+        }
+      }
       const auto scale = V::broadcast(p.scales[i >> p.block_shift]);
       PKG_UNROLL
-      for (int r = 0; r < kRows; ++r) {
-        auto part = V::mul(entries[0], V::load(x + r * depth));
-        PKG_UNROLL
-        for (int j = 1; j < kStep / V::kLanes; ++j) {
-          part = V::fma(entries[j], V::load(x + r * depth + j * V::kLanes), part);
-        }
-        sums[r] = V::fma(part, scale, sums[r]);
-      }
+      for (int r = 0; r < kRows; ++r) sums[r] = V::fma(unscaled[r], scale, sums[r]);
     }
     PKG_UNROLL
     for (int r = 0; r < kRows; ++r) p.sums[feature * p.stride + r] = V::sum(sums[r]);
@@ -43,7 +71,7 @@ void dot(const Product& p) {
   if constexpr (kRows > 1) {
     if (p.rows < kRows) return dot<V, kRows - 1>(p);
   }
-  dot_rows<V, kRows>(p);
+  shuffles(p.in_features, p.block_shift) ? dot_rows<V, kRows, 2>(p) : dot_rows<V, kRows, 1>(p);
 }
 
 // Whole steps are decoded, so a row that starts or ends inside one spills into the gap between
@@ -140,6 +168,11 @@ void gemm(const Product& p) {
       }
     }
   }
+}
+
+template <class V>
+constexpr Kernels kernels_of() {
+  return {V::kLanes, quantize<V>, dequantize<V>, arrange<V>, dot<V>, gemm<V>};
 }
 
 }  // namespace pkg::detail::cpu
