@@ -11,7 +11,7 @@ from splitwheel.templates.backend.naming import split_name
 GENERIC_PACKAGES = ("test", "tests", "docs", "doc", "examples", "benchmarks", "scripts", "src")
 
 _MAX_FILE_BYTES = 2**18  # a syntax tree takes some hundred times its source's memory
-_MAX_TOTAL_BYTES = 2**23
+_MAX_TOTAL_BYTES = 2**22
 
 
 @dataclass
@@ -70,7 +70,7 @@ def _imports(source: bytes, package: str) -> list[tuple[str, bool]]:
         return []
     sure = set(_unconditional(tree.body))
     found = []
-    for node in ast.walk(tree):
+    for node in _statements(tree):
         if isinstance(node, ast.Import):
             found += [(alias.name, node in sure) for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
@@ -78,6 +78,15 @@ def _imports(source: bytes, package: str) -> list[tuple[str, bool]]:
             base = ".".join(filter(None, [*parents, node.module]))
             found += [(f"{base}.{alias.name}", node in sure) for alias in node.names]
     return found
+
+
+def _statements(tree: ast.AST) -> Iterator[ast.AST]:
+    """As ast.walk, but without the expressions, which are most of the nodes."""
+    queue = [tree]
+    while queue:
+        yield (node := queue.pop())
+        for block in ("body", "orelse", "handlers", "finalbody", "cases"):
+            queue += getattr(node, block, ())
 
 
 def _unconditional(body: list[ast.stmt]) -> Iterator[ast.stmt]:

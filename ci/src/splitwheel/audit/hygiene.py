@@ -13,10 +13,11 @@ from splitwheel.formats.wheel import Member
 from splitwheel.templates.backend.naming import split_name
 
 _DEFAULT_PATH = re.compile(r"(/usr(/local)?)?/lib(32|64)?(/\w+-linux-\w+)?/?")
+_ON_USERS_MACHINES = re.compile(r"^(/var)?/tmp/|^/(usr/local|opt)/(cuda|rocm)")
 _SYSTEM_PATH = re.compile(r"/(usr|lib|lib64|bin|etc|dev|System|Library|Applications)(/|$)")
 _ABSOLUTE = r"((?:/|[A-Za-z]:[/\\])[\w.][^\s\";)>]*)"
 _IN_PC = re.compile(rf"(?:^\w+ ?= ?\"?|\s-[IL]|-rpath[,=]|\s){_ABSOLUTE}")
-_IN_CMAKE = re.compile(rf"[\";:]{_ABSOLUTE}")
+_IN_CMAKE = re.compile(rf"[\";:\s](?!/[\w:+-]*[\s\";)>]){_ABSOLUTE}")  # not MSVC's /flags
 # Find modules are full of places to look in. These statements say where something is.
 _CMAKE_FACT = re.compile(r"\s*(IMPORTED_|INTERFACE_|(set|set_and_check|include|list)\s*\()", re.I)
 _CMAKE_PACKAGE = re.compile(
@@ -28,7 +29,7 @@ _OPENMP = re.compile(r"gomp(_1)?|i?omp(5(md)?|140)?|vcomp\d*")
 
 def check(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
     for native in scanned.natives:
-        yield from _search_paths(native)
+        yield from _search_paths(native, linkage)
     yield from _build_files(scanned)
     yield from _copies(scanned)
     yield from _copies_of_siblings(scanned, linkage)
@@ -44,17 +45,20 @@ def check(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
         )
 
 
-def _search_paths(native: Native) -> Iterator[Finding]:
+def _search_paths(native: Native, linkage: Linkage) -> Iterator[Finding]:
     paths = [
         each for each in native.binary.search_paths if not each.startswith(("$ORIGIN", "${ORIGIN}"))
     ]
     absolute = [each for each in paths if each.startswith("/")]
     fix = "Keep only $ORIGIN paths: set CMAKE_INSTALL_RPATH, or run `patchelf --set-rpath`."
     if absolute:
-        is_harmless = all(map(_DEFAULT_PATH.fullmatch, absolute)) and not native.owner.is_own
+        unusual = [each for each in absolute if not _DEFAULT_PATH.fullmatch(each)]
+        matters = any(map(_ON_USERS_MACHINES.search, unusual)) or (
+            unusual and linkage.is_essential(native)
+        )
         yield native.finding(
             "absolute-rpath",
-            "warning" if is_harmless else "error",
+            "error" if matters or native.owner.is_own else "warning",
             f"It searches {listed(absolute, 3)}, a path of the build machine: whatever a user has "
             "there is loaded, and the wheel seems to work where it was built.",
             fix,
@@ -81,16 +85,25 @@ def _build_files(scanned: Scanned) -> Iterator[Finding]:
             else:
                 continue
             if paths:
-                is_system = all(map(_SYSTEM_PATH.match, paths)) and not scanned.is_own
+                is_build_path = not all(map(_SYSTEM_PATH.match, paths))
+                matters = scanned.is_own or (is_build_path and _is_main(name, scanned))
                 yield scanned.finding(
                     "leaked-path",
-                    "warning" if is_system else "error",
+                    "error" if matters else "warning",
                     f"It names {listed(paths, 3)}, a path of the build machine, so builds that use "
                     "it look in the wrong place.",
                     "Derive paths from ${pcfiledir} in a .pc file, and in CMake from "
                     "${CMAKE_CURRENT_LIST_DIR} or imported targets.",
                     name,
                 )
+
+
+def _is_main(build_file: str, scanned: Scanned) -> bool:
+    """False for what a wheel bundles beside the CMake package that bears its name."""
+    title = stem(split_name(scanned.name)[0])
+    folders = {each: each.rpartition("/")[0].rpartition("/")[2] for each in scanned.build_files}
+    named = [each for each, folder in folders.items() if stem(folder) == title]
+    return not named or build_file in named or build_file.endswith(".pc")
 
 
 def _copies(scanned: Scanned) -> Iterator[Finding]:

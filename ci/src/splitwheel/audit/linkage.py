@@ -24,6 +24,7 @@ class Link:
     provider: str | None = None  # a distribution; if unknown, those that might supply it
     extra: str | None = None  # the extra without which it is not installed
     target: Native | None = None  # the library itself, if it is at hand
+    candidates: tuple[str, ...] = ()  # if the source is unknown
 
 
 @dataclass
@@ -87,6 +88,11 @@ class Linkage:
             imported = entry.imported(scanned) if scanned.natives else entry.Imported()
             needed = {link.target for each in scanned.natives for link in self.links(each)}
             roots = [n for n in scanned.natives if n not in needed and not n.is_vendored]
+            # Beside the library that the wheel is named after, the others may be plug-ins.
+            title = stem(split_name(scanned.name)[0].removeprefix("nvidia-"))
+            libraries = [each for each in scanned.natives if not each.is_extension]
+            if named := [each for each in libraries if stem(each.name) == title]:
+                roots = [*named, *(each for each in roots if each.is_extension)]
             nothing_works = len(roots) == 1 or all(map(self._cannot_load, roots))
             unguarded = [n for n in roots if nothing_works and n not in imported.sometimes]
             self._essential[scanned] = set(self.closure([*imported.always, *unguarded]))
@@ -129,9 +135,12 @@ class Linkage:
         if not holders and NVIDIA_NAME.match(name):  # nvidia.toml lists only the main libraries
             at_hand = {each.name for each in known.wheels}
             unseen += [c.distribution for c in known.nvidia if c.distribution not in at_hand]
+        extra = None
         if namesakes := _namesakes(name, known.unseen):
-            return Link(name, "unknown", namesakes[0], known.unseen[namesakes[0]].extra)
-        return Link(name, "unknown", listed(unseen, 3)) if unseen else Link(name, "missing")
+            unseen, extra = namesakes[:1], known.unseen[namesakes[0]].extra
+        if not unseen:
+            return Link(name, "missing")
+        return Link(name, "unknown", listed(unseen, 3), extra, candidates=tuple(unseen))
 
 
 def stem(library: str) -> str:

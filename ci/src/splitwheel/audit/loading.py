@@ -81,7 +81,7 @@ def _libraries(native: Native, linkage: Linkage) -> Iterator[Finding]:
             "undeclared-library",
             "error" if native.owner.is_own and runtime else "warning",
             f"Needs {listed(link.name for link in unknown)}, which may come through "
-            f"{listed(link.provider or '' for link in unknown)}; that was not checked.",
+            f"{listed((n for link in unknown for n in link.candidates), 3)}; that was not checked.",
             "Pass those wheels too, or --resolve. Declare or vendor what they do not supply.",
         )
     if (optional := [link for link in links if link.extra]) and linkage.is_essential(native):

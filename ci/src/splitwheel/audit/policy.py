@@ -80,7 +80,8 @@ def is_system_library(name: str, platform: Platform) -> bool:
 
 @cache
 def _windows_dlls() -> frozenset[str]:
-    from delvewheel import _dll_list  # plain data, from a release that we pin
+    """delvewheel's list, which is plain data in a release that we pin."""
+    from delvewheel import _dll_list  # type: ignore[import-untyped]
 
     return frozenset().union(*_dll_list.ignore_names.values())
 

@@ -30,6 +30,7 @@ _IN_MEMORY_BYTES = 8 * 2**20
 _TEXT_BYTES = 2**20
 _MACH_O = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba\xbe\0\0\0")
 _SYMBOL_SECTION = re.compile(r"\.(symtab|strtab|z?debug_.*)")
+_OPAQUE_GPU_SECTIONS = (".cask_resource", ".hip_fatbin")  # cuBLAS's own format, and AMD's
 _PRELOAD = re.compile(rb"CDLL|cdll|LoadLibrary|load_library|dlopen")
 _CATEGORIES = (
     (re.compile(r"(^|/)(tests?|__pycache__)/"), TESTS),
@@ -236,6 +237,8 @@ def _scan_binary(
     for section in binary.sections:
         if _SYMBOL_SECTION.fullmatch(section.name):
             sizes.add(SYMBOLS, unpacked.cost(section.offset, section.size), section.size)
+        elif section.name in _OPAQUE_GPU_SECTIONS:
+            sizes.add("other GPU code", unpacked.cost(section.offset, section.size), section.size)
     for container in containers:
         for entry in container.entries:
             cost = unpacked.cost(entry.offset, entry.size)
