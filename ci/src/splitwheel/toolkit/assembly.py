@@ -32,13 +32,13 @@ class Folders:
     """Places of one rank. The first rank that has a part must have it in the right version."""
 
     programs: list[Place] = field(default_factory=list)
-    libdevice: list[Place] = field(default_factory=list)
+    nvvm: list[Place] = field(default_factory=list)
     headers: list[Place] = field(default_factory=list)
     libraries: list[Place] = field(default_factory=list)
 
     def add(self, prefix: Path, source: str, platform: Platform) -> None:
         self.programs += _places(layouts.program_dirs(prefix), source)
-        self.libdevice += _places(layouts.libdevice_dirs(prefix), source)
+        self.nvvm += _places(layouts.nvvm_dirs(prefix), source)
         self.headers += _places(layouts.include_dirs(prefix, platform), source)
         self.libraries += _places(layouts.library_dirs(prefix, platform), source)
 
@@ -182,11 +182,12 @@ class _Search:
             self._file(name, "program", layouts.program(name), [rank.programs for rank in ranks])
             for name in parts.PROGRAMS
         ]
-        libdevice = [rank.libdevice for rank in ranks]
-        found.append(self._file("libdevice", "data", "libdevice.10.bc", libdevice))
+        nvvm = [rank.nvvm for rank in ranks]
+        found.append(self._file("libdevice", "data", "libdevice.10.bc", nvvm))
+        found.append(self._file("libnvvm", "data", "libnvvm.so*", nvvm))
         return [part for part in found if part]
 
-    def _file(self, name: str, kind: str, file: str, ranks: list[list[Place]]) -> Part | None:
+    def _file(self, name: str, kind: str, pattern: str, ranks: list[list[Place]]) -> Part | None:
         def version(path: Path) -> Version:
             is_nvvm = name == "cicc" and self.compiler.version >= (13,)
             return parts.release_of_wheel(path, "nvidia_nvvm") if is_nvvm else ()
@@ -195,9 +196,10 @@ class _Search:
             self.compiler.version[:2],
             (
                 [
-                    Part(name, kind, place.path / file, place.source, version(place.path))
+                    Part(name, kind, file, place.source, version(file))
                     for place in rank
-                    if os.path.isfile(place.path / file)
+                    for file in sorted(place.path.glob(pattern))
+                    if os.path.isfile(file)
                 ]
                 for rank in ranks
             ),

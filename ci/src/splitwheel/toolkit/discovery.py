@@ -111,7 +111,7 @@ def _has_parts(roots: Sequence[Place], platform: Platform) -> bool:
     folders = assembly.folders_of(roots, platform)
     names = [*facts.component_names(), "crt", "cccl"]
     return (
-        bool(folders.libdevice)
+        any(os.path.exists(place.path / "libdevice.10.bc") for place in folders.nvvm)
         or any(parts.header_in(place.path, name) for place in folders.headers for name in names)
         or any(
             parts.libraries_in(place.path, parts.stem_of(component), platform)

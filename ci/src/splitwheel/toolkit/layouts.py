@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from splitwheel import platforms
 from splitwheel.platforms import Platform
 from splitwheel.toolkit import settings
 from splitwheel.toolkit.model import Place
@@ -31,7 +32,7 @@ def target_names(platform: Platform) -> list[str]:
 
 def prefixes(root: Path) -> list[Path]:
     """`root`, and the prefixes that some layouts nest in it or put beside it."""
-    found = [root, root / "Library"]  # conda on Windows
+    found = [root, root / "Library", root / "extras/CUPTI"]  # Library is conda's on Windows
     # NVIDIA's wheels, from an environment, its site-packages or the nvidia folder.
     for pattern in (
         "nvidia/*",
@@ -54,8 +55,10 @@ def program_dirs(prefix: Path) -> list[Path]:
     return existing([prefix / "bin", prefix / "nvvm/bin", prefix])
 
 
-def libdevice_dirs(prefix: Path) -> list[Path]:
-    return existing([prefix / "nvvm/libdevice", prefix / "lib/nvidia-cuda-toolkit/libdevice"])
+def nvvm_dirs(prefix: Path) -> list[Path]:
+    """For libdevice, and for the libnvvm with which nvlink does link-time optimisation."""
+    names = ("nvvm/libdevice", "lib/nvidia-cuda-toolkit/libdevice", "nvvm/lib64")
+    return existing([*(prefix / name for name in names), *library_dirs(prefix, platforms.native())])
 
 
 def include_dirs(prefix: Path, platform: Platform) -> list[Path]:

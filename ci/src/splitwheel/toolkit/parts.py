@@ -16,6 +16,8 @@ _HEADERS = {
     "cccl": ("nv/target", "cccl/nv/target", "cccl/cub", "cub/version.cuh"),
     "cublas": ("cublas_api.h", "cublas_v2.h"),
     "nvjitlink": ("nvJitLink.h",),
+    "nvfatbin": ("nvFatbin.h",),
+    "cusparselt": ("cusparseLt.h",),
     "cusolver": ("cusolver_common.h",),
 }
 _ELF_MACHINES = {"x86_64": 62, "aarch64": 183}
@@ -63,7 +65,9 @@ def is_included(cudart_headers: Path, name: str) -> bool:
 
 def stem_of(component: facts.Component) -> str:
     """The component's main library as a linker names it: "cublas", "nvJitLink"."""
-    stems = [re.sub(r"^lib|(64)?[._].*", "", library) for library in component.libraries]
+    stems = [
+        re.sub(r"^lib|\.so.*|(64)?[\d_]*\.dll", "", library) for library in component.libraries
+    ]
     return next((stem for stem in stems if stem.lower() == component.name), stems[-1])
 
 

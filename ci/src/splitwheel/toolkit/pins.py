@@ -28,4 +28,5 @@ GCC = {platform: Gcc(**entry) for platform, entry in _DATA["gcc"].items()}
 DRIVER_STUB: dict[str, dict[str, str]] = _DATA["driver-stub"]
 DEBIAN = DebianPackage(**_DATA["debian"])
 WHEELS: dict[str, dict[str, list[str]]] = _DATA["wheels"]
+SEPARATE_WHEELS: dict[str, dict[str, list[str]]] = _DATA["separate-wheels"]
 CONDA_NVCC: dict[str, str] = _DATA["conda-nvcc"]

@@ -60,11 +60,13 @@ def _conda_nvcc(release: str) -> list[str]:
 
 
 def _conda_name(name: str) -> str:
+    if name in ("cudnn", "cusparselt"):
+        return name
     return f"cuda-{name}-dev" if name in ("cudart", "nvrtc") else f"lib{name}-dev"
 
 
 def _requirements(extras: Sequence[str], release: str) -> list[str]:
-    pinned = pins.WHEELS.get(release, {})
+    pinned = pins.WHEELS.get(release, {}) | pins.SEPARATE_WHEELS[release.partition(".")[0]]
     if all(extra in pinned for extra in extras):
         return ["--no-deps", *(each for extra in extras for each in pinned[extra])]
     return [f"cuda-toolkit[{','.join(extras)}]=={release}.*"]

@@ -23,12 +23,12 @@ _CCCL_PROFILE = 'SYSTEM_INCLUDES += "-isystem" "$(TOP)/include/cccl" $(_SPACE_)\
 # Debian and conda mix CUDA's files with everyone's. Those of the system's glibc must stay out,
 # or they would hide the sysroot's.
 _CUDA_HEADER = re.compile(
-    r"(?!curl|curses|cursl|cups)(cu|nv|npp|crt$|cccl|thrust|cooperative_groups|sm_\d|fatbinary|mma\.h"
+    r"(?!curl|curses|cursl|cups)(cu|nv|npp|nccl|crt$|cccl|thrust|cooperative_groups|sm_\d|fatbinary|mma\.h"
     r"|(device|driver|surface|texture|vector|host)_|math_(constants|functions)"
     r"|(builtin|library)_types|channel_descriptor|common_functions)"
 )
 _SHARED_FOLDER_SIGNS = ("stdio.h", "zlib.h", "openssl")
-_CUDA_LIBRARY = re.compile(r"lib(?!curl|curses|cups)(cu|nv|npp)[\w-]*\.(a|so[.\d]*)")
+_CUDA_LIBRARY = re.compile(r"lib(?!curl|curses|cups)(cu|nv|npp|nccl)[\w-]*\.(a|so[.\d]*)")
 _CMAKE_PACKAGES = ("cccl", "cub", "thrust", "libcudacxx")
 
 
@@ -64,8 +64,11 @@ def _links(cuda: Cuda) -> Iterator[tuple[str, Path]]:
     for part in cuda.parts:
         if part.kind == "program":
             yield f"{'nvvm/bin' if part.name == 'cicc' else 'bin'}/{part.name}", part.path
-        elif part.kind == "data":
+        elif part.name == "libdevice":
             yield "nvvm/libdevice", part.path.parent
+        elif part.name == "libnvvm":
+            yield "nvvm/lib64/libnvvm.so", part.path
+            yield "nvvm/lib64/libnvvm.so.4", part.path
         elif part.kind == "library":
             yield f"lib/{part.path.name.partition('.so')[0]}.so", part.path
         elif part.name == "crt":

@@ -1,4 +1,4 @@
-# Uses what a toolchain must offer: C++, CUDA with a device link, and an abi3 extension.
+# Uses what a toolchain must offer: C++, CUDA with an optimising device link, and an abi3 extension.
 cmake_minimum_required(VERSION 3.26...4.1)
 project(probe C CXX)
 
@@ -14,7 +14,8 @@ if(DEFINED ENV{CUDACXX})
   enable_language(CUDA)
   find_package(CUDAToolkit REQUIRED)
   add_library(kernel SHARED kernel.cu)
-  set_target_properties(kernel PROPERTIES CUDA_SEPARABLE_COMPILATION ON)
+  set_target_properties(kernel PROPERTIES CUDA_SEPARABLE_COMPILATION ON
+                                          INTERPROCEDURAL_OPTIMIZATION ON)
   target_link_libraries(kernel PRIVATE CUDA::cudart ${LIBRARIES})
   target_link_options(kernel PRIVATE "$<HOST_LINK:LINKER:--no-as-needed>")
   target_link_options(kernel PRIVATE "$<HOST_LINK:LINKER:--no-undefined>")
