@@ -55,10 +55,9 @@ class Install:
         self.manifest, self.root = manifest, root
         self.site = os.path.dirname(root)
         self.switch = normalise(manifest["name"]).upper() + "_PREFER_SYSTEM"
-        # Where auditwheel and delvewheel put the libraries that they vendor.
-        self.vendored = os.path.join(
-            self.site, manifest["distribution"].replace("-", "_") + ".libs"
-        )
+        # Where delocate, or auditwheel and delvewheel, put the libraries that they vendor.
+        beside = os.path.join(self.site, manifest["distribution"].replace("-", "_") + ".libs")
+        self.vendored = self.path(".dylibs") if sys.platform == "darwin" else beside
 
     def path(self, relative: str) -> str:
         return os.path.normpath(os.path.join(self.root, relative))
@@ -141,11 +140,14 @@ def normalise(name: str) -> str:
 
 def distributions_in(folder: str) -> dict[str, str]:
     """The normalised names of what is installed in `folder`, and their .dist-info folders."""
-    return {
-        normalise(entry.partition("-")[0]): os.path.join(folder, entry)
-        for entry in _entries(folder)
-        if entry.endswith(".dist-info")
-    }
+    found: dict[str, str] = {}
+    for entry in _entries(folder):
+        if entry.endswith(".dist-info"):
+            name, info = normalise(entry.partition("-")[0]), os.path.join(folder, entry)
+            # `pip install --upgrade --target` leaves the previous version's behind.
+            if name not in found or os.lstat(info).st_mtime > os.lstat(found[name]).st_mtime:
+                found[name] = info
+    return found
 
 
 def variants_in(folder: str, name: str) -> dict[str, str]:
@@ -212,7 +214,7 @@ def _entries(folder: str) -> list[str]:
 def _load(install: Install) -> ctypes.CDLL:
     system_first = prefers_system(install)
     for name in _entries(install.vendored):
-        if ".so" in name or name.lower().endswith(".dll"):
+        if ".so" in name or name.lower().endswith((".dll", ".dylib")):
             _check(install, os.path.join(install.vendored, name))
     _register(install.vendored)
     for dependency in install.manifest["nvidia"]:

@@ -139,6 +139,14 @@ def test_l7_what_pip_installed_is_repaired_with_pip(tmp_path):
     assert doctor(venv)["ok"]
 
 
+def test_l7_a_clash_in_a_target_folder_is_repaired_there(tmp_path):
+    venv, target = Venv.create(tmp_path / "venv"), tmp_path / "target"
+    for variant in ("cu12", "cpu"):
+        venv.install("--no-index", "--target", target, *wheels_of(variant))
+    obey(venv, attempt(venv, env={"PYTHONPATH": target}).error, "cpu")
+    assert attempt(venv, env={"PYTHONPATH": target}).copies("libpkg.so") == [target / OURS]
+
+
 def test_l7_variants_in_two_folders_do_not_clash(healthy, healthy_cpu):
     env = {"PYTHONPATH": healthy_cpu.site_packages}
     assert attempt(healthy, env=env).copies("libpkg.so") == [healthy_cpu.site_packages / OURS]

@@ -7,8 +7,17 @@ import sys
 import pytest
 
 from splitwheel import installer
-from support import ROOT, Venv, run
-from support.loading import ask, attempt, doctor, findings, venv_with, wheels_of
+from support import ROOT, Venv, projects, run
+from support.loading import (
+    ask,
+    attempt,
+    compile_library,
+    doctor,
+    findings,
+    toy_wheel,
+    venv_with,
+    wheels_of,
+)
 
 OURS = "libpkg/lib/libpkg.so.0"
 CUDART = "nvidia/cuda_runtime/lib/libcudart.so.12"
@@ -70,7 +79,9 @@ def test_l6_moved_venv(tmp_path, name):
 
 def test_the_report_survives_a_terminal_that_knows_only_ascii(tmp_path):
     venv = venv_with(tmp_path / "日本語", *wheels_of("cpu"))
-    assert "\\u65e5" in ask(venv, env={"PYTHONIOENCODING": "ascii"}).stdout
+    env = {"PYTHONIOENCODING": "ascii"}
+    assert "\\u65e5" in ask(venv, env=env).stdout
+    assert os.path.isdir(ask(venv, "--cmake-dir", env=env).stdout.strip())
 
 
 def test_the_source_tree_says_that_it_hides_the_install(healthy):
@@ -80,24 +91,33 @@ def test_the_source_tree_says_that_it_hides_the_install(healthy):
     assert list(findings(doctor(healthy, **options))) == ["no-manifest"]
 
 
-@pytest.mark.slow
-def test_l6_editable(tmp_path, monkeypatch):
-    monkeypatch.setenv("SPLITWHEEL_VARIANT", "cpu")
-    source = tmp_path / "source"
-    shutil.copytree(ROOT / "libpkg", source / "libpkg", ignore=shutil.ignore_patterns("build"))
-    (source / "pkg").mkdir()
-    for name in ("VERSION", "LICENSE", "README.md", "dependencies.yaml", "pkg/pyproject.toml"):
-        shutil.copy(ROOT / name, source / name)
-    venv = Venv.create(tmp_path / "venv")
-    venv.install("--no-deps", "--editable", f"libpkg-cpu @ {(source / 'libpkg').as_uri()}")
-    venv.install("--no-index", "--no-deps", wheels_of("cpu")[1])
+def test_an_upgrade_with_pip_target_leaves_no_false_alarm(tmp_path):
+    library = compile_library(tmp_path / "libtoy.so.1", "int toy;")
+    target = tmp_path / "target"
+    for version in ("2.0", "1.0"):
+        wheel = toy_wheel(tmp_path, [library], version=version)
+        run(sys.executable, "-m", "pip", "install", "--no-index", "-U", "--target", target, wheel)
+    assert len(list(target.glob("*.dist-info"))) == 2
+    report = doctor(Venv.create(tmp_path / "venv"), package="libtoy", env={"PYTHONPATH": target})
+    assert (report["findings"], report["distributions"][0]["version"]) == ([], "1.0")
 
-    loaded = attempt(
-        venv, "import pkg, libpkg; print(libpkg.__file__); print(libpkg.get_include())"
-    )
-    assert loaded.printed == [
-        str(source / "libpkg/python/libpkg/__init__.py"),
-        str(venv.site_packages / "libpkg/include"),
+
+def test_a_folder_that_is_on_the_path_twice_counts_once(healthy, tmp_path):
+    (tmp_path / "link").symlink_to(healthy.site_packages)
+    report = doctor(healthy, env={"PYTHONPATH": tmp_path / "link"})
+    assert len(report["distributions"]) == 3
+    assert "hidden-variant" not in findings(report)
+
+
+@pytest.mark.slow
+def test_l6_editable(tmp_path):
+    project, venv = projects.tiny(tmp_path, "edited"), Venv.create(tmp_path / "venv")
+    requirement = f"libedited-cpu @ {project.library.as_uri()}"
+    venv.install_with("uv", "--no-deps", "-e", requirement, env={"SPLITWHEEL_VARIANT": "cpu"})
+
+    loaded = attempt(venv, "import libedited as p; p.load_library(); print(p.__file__)")
+    assert loaded.printed == [str(project.library / "python/libedited/__init__.py")]
+    assert [each.parent for each in loaded.copies("libedited.so")] == [
+        venv.site_packages / "libedited/lib"
     ]
-    assert loaded.copies("libpkg.so") == [venv.site_packages / OURS]
-    assert doctor(venv)["ok"]
+    assert doctor(venv, package="libedited")["ok"]

@@ -46,10 +46,14 @@ def main() -> int:
     if chosen <= {"json"}:
         return _report(options.timeout, as_json=options.json)
     try:
-        _write(_answer(chosen), errors="surrogateescape")
+        answer = _answer(chosen)
     except LoadError as error:
         print(error, file=sys.stderr)
         return 1
+    try:
+        print(answer)
+    except UnicodeEncodeError:  # a path must arrive as it is, whatever the terminal can show
+        sys.stdout.buffer.write(os.fsencode(answer) + b"\n")
     return 0
 
 
@@ -74,11 +78,7 @@ def _report(timeout: float, *, as_json: bool) -> int:
     from . import privacy, render, report
 
     found = privacy.redact(report.examine(timeout))
-    _write(json.dumps(found, indent=2) if as_json else render.text(found), "backslashreplace")
-    return 0 if found["ok"] else 1
-
-
-def _write(text: str, errors: str) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors=errors)
-    print(text)
+        sys.stdout.reconfigure(errors="backslashreplace")
+    print(json.dumps(found, indent=2) if as_json else render.text(found))
+    return 0 if found["ok"] else 1

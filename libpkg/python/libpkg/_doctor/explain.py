@@ -32,11 +32,12 @@ def overlaid(install: Install) -> Problem:
     manifest = install.manifest
     variants = {manifest["variant"], *_loader.variants_in(install.site, manifest["name"])}
     names = " and ".join(f"{manifest['name']}-{each}" for each in sorted(variants))
+    by_hand = " (if pip will not, empty that folder)" if repair.is_target(install.site) else ""
     return Problem(
         "variant-clash",
         f"{names} are installed over each other in {install.site}.",
         "They own the same files, so uninstalling only one would break the other. "
-        "Remove them all, then install the one that you want:",
+        f"Remove them all{by_hand}, then install the one that you want:",
         repair.switch_to(install, manifest["variant"]),
     )
 

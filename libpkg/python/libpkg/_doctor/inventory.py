@@ -51,6 +51,16 @@ def distributions(install: Install) -> list[Distribution]:
     return found
 
 
+def in_use(found: list[Distribution]) -> list[Distribution]:
+    """Without the libraries and thin packages that one in an earlier folder hides."""
+    first: dict[str, str] = {}
+    return [
+        each
+        for each in found
+        if each.role == "nvidia" or first.setdefault(each.role, each.folder) == each.folder
+    ]
+
+
 def damaged_files(install: Install, distribution: Distribution) -> dict[str, str]:
     """The files that differ from the RECORD that the installer wrote, and how."""
     record = os.path.join(distribution.info, "RECORD")
@@ -101,20 +111,19 @@ def damage(install: Install, distribution: Distribution, faults: dict[str, str])
 def disagreements(install: Install, found: list[Distribution]) -> list[Problem]:
     manifest, problems = install.manifest, []
     switch = repair.switch_to(install, manifest["variant"])
-    thins = [each for each in found if each.role == "thin"]
-    in_use = [each for each in thins if each.folder == thins[0].folder]
-    if len(in_use) > 1:
-        names = " and ".join(each.name for each in in_use)
-        message = f"{names} are installed over each other in {in_use[0].folder}."
+    thins = [each for each in in_use(found) if each.role == "thin"]
+    if len(thins) > 1:
+        names = " and ".join(each.name for each in thins)
+        message = f"{names} are installed over each other in {thins[0].folder}."
         problems.append(Problem("variant-clash", message, "Remove both, then install one:", switch))
-    elif in_use and in_use[0].version != manifest["version"]:
-        problems.append(explain.other_version(install, in_use[0].version))
-    elif in_use and not in_use[0].name.endswith(f"-{manifest['variant']}"):
-        message = f"{in_use[0].name} is running on another variant, {manifest['distribution']}."
+    elif thins and thins[0].version != manifest["version"]:
+        problems.append(explain.other_version(install, thins[0].version))
+    elif thins and not thins[0].name.endswith(f"-{manifest['variant']}"):
+        message = f"{thins[0].name} is running on another variant, {manifest['distribution']}."
         problems.append(Problem("mixed-variants", message, "Install one pair:", switch, "warning"))
 
     for each in found:
-        if each.role == "library" and not os.path.samefile(each.folder, install.site):
+        if each.role == "library" and each.folder != install.site:
             message = f"{each.name} in {each.folder} is hidden by the one in {install.site}."
             advice = "Uninstall the one that you do not want."
             problems.append(Problem("hidden-variant", message, advice, severity="warning"))

@@ -24,7 +24,16 @@ def version_of(info: str) -> str:
 
 def import_folders(install: Install) -> list[str]:
     folders = [os.path.abspath(entry) for entry in sys.path if entry and isinstance(entry, str)]
-    return list(dict.fromkeys([install.site, *folders]))
+    unique: dict[str, str] = {}
+    for folder in (install.site, *folders):  # lib64 is often a link to lib
+        unique.setdefault(os.path.normcase(os.path.realpath(folder)), folder)
+    return list(unique.values())
+
+
+def is_target(folder: str) -> bool:
+    """Whether installers reach `folder` only with --target."""
+    usual = [*site.getsitepackages(), site.getusersitepackages()]
+    return not any(same_file(folder, each) for each in usual)
 
 
 def _uses_uv(install: Install) -> bool:
@@ -43,8 +52,7 @@ def _pip(install: Install) -> str:
 def add(install: Install, *arguments: str, folder: str | None = None) -> str:
     """Install into `folder`, or beside this package."""
     folder = folder or install.site
-    usual = [*site.getsitepackages(), site.getusersitepackages()]
-    if not any(same_file(folder, each) for each in usual):
+    if is_target(folder):
         arguments = (*dict.fromkeys([*arguments, "--upgrade"]), "--target", folder)
     return f"{_pip(install)} install {' '.join(map(quote, arguments))}"
 
@@ -59,7 +67,10 @@ def reinstall(install: Install, info: str | None = None) -> str:
 
 
 def remove(install: Install, names: Iterable[str]) -> str:
-    return f"{_pip(install)} uninstall {'' if _uses_uv(install) else '-y '}{' '.join(names)}"
+    if not _uses_uv(install):
+        return f"python -m pip uninstall -y {' '.join(names)}"
+    target = f" --target {quote(install.site)}" if is_target(install.site) else ""
+    return f"uv pip uninstall {' '.join(names)}{target}"
 
 
 def switch_to(install: Install, variant: str) -> list[str]:

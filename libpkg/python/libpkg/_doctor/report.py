@@ -74,7 +74,7 @@ def _files(install: Install, report: Report) -> list[Problem]:
     problems = inventory.disagreements(install, found)
     if _loader.is_overlaid(install) or any(each.code == "variant-clash" for each in problems):
         return problems  # overwritten files are a symptom
-    for distribution in found:
+    for distribution in inventory.in_use(found):
         if faults := inventory.damaged_files(install, distribution):
             report["damaged_files"] += faults
             problems.append(inventory.damage(install, distribution, faults))
