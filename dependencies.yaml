@@ -143,6 +143,7 @@ dependencies:
           - tomlkit>=0.13
           - typer>=0.20
           - uv>=0.13,<0.14
+          - wheel>=0.45
 
   # Development.
   lint:

@@ -14,6 +14,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 from splitwheel import nvidia
 from splitwheel.errors import InputError
 from splitwheel.platforms import PLATFORMS
+from splitwheel.templates.backend.project import BACKUP_FILE
 
 PYPI_FILE_LIMIT = 100 * 2**20
 
@@ -183,11 +184,16 @@ def _load(root: Path, files: list[Path]) -> Project | None:
             f"tool.splitwheel.thin is {settings.thin!r}, which is no other folder inside {root}.",
             f"Give the thin package's folder, relative to {library.folder}.",
         )
-    return Project(root, _version(root / "VERSION"), library, _package(thin), settings)
+    return Project(root, read_version(root / "VERSION"), library, _package(thin), settings)
 
 
 def _package(folder: Path) -> Package:
     file = folder / "pyproject.toml"
+    if (original := folder / BACKUP_FILE).exists():
+        raise InputError(
+            f"A build was killed, or is running, and has {file} edited.",
+            f"If none is running, move {original} back over it.",
+        )
     try:
         pyproject = tomllib.loads(read_text(file))
     except tomllib.TOMLDecodeError as error:
@@ -215,7 +221,7 @@ def _settings(library: Package) -> Settings:
         ) from error
 
 
-def _version(file: Path) -> str:
+def read_version(file: Path) -> str:
     text = read_text(file).strip()
     try:
         return str(Version(text))

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -25,6 +26,7 @@ _ERROR_PATTERNS = (
     re.compile(r"^(error|ERROR)\b"),
 )
 _EXCERPT_LINES = 12
+_NEARLY_FULL = 20 * 2**20
 
 
 @dataclass(frozen=True)
@@ -75,11 +77,18 @@ def run(
         output = result.stdout + result.stderr
         raise CommandError(
             f"{what} failed ({describe_status(result.status)}):\n{first_error(output)}",
-            f"The full log is {log}" if log else f"The command was: {shlex.join(argv)}",
+            _about(log) if log else f"The command was: {shlex.join(argv)}",
             output=output,
             log=log,
         )
     return result
+
+
+def _about(log: Path) -> str:
+    # On a full disk, the tool's own words about it may never have reached the log.
+    if shutil.disk_usage(log.parent).free < _NEARLY_FULL:
+        return f"No space left on device is the likely cause: free some. The log is {log}"
+    return f"The full log is {log}"
 
 
 def describe_status(status: int) -> str:

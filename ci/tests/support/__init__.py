@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from uv import find_uv_bin
 
 from splitwheel import cache, installer, platforms
 
@@ -104,6 +105,14 @@ class Venv:
             what="Installing",
         )
         return self
+
+    def install_with(self, tool, *arguments, **options):
+        """Install as a user would, with plain "pip" or "uv"."""
+        command = {
+            "pip": [sys.executable, "-m", "pip", "--python", self.python, "install"],
+            "uv": [find_uv_bin(), "pip", "install", "--python", self.python],
+        }[tool]
+        return run(*command, *arguments, **options)
 
     def run(self, *arguments, env=None, **options):
         """Run this environment's Python."""

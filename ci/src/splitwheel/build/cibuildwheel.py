@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from splitwheel import cache, config, plan, platforms, process, tools
-from splitwheel.build.stage import PRIVATE_FOLDER, Stage
+from splitwheel.build.stage import Stage
 from splitwheel.errors import InputError
 from splitwheel.plan import Target
+from splitwheel.sources import PRIVATE_FOLDER
 
 _PACKAGE = Path(__file__).parents[1]
 _HOOK = f'python "{{project}}/{PRIVATE_FOLDER}/hook.py"'

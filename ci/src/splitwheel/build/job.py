@@ -9,10 +9,10 @@ from pathlib import Path
 
 from splitwheel import cache, toolkit, tools
 from splitwheel.build.requirements import requirements_of
-from splitwheel.build.stage import PRIVATE_FOLDER
 from splitwheel.build.workspace import emptied
 from splitwheel.plan import Target
 from splitwheel.progress import Progress
+from splitwheel.sources import PRIVATE_FOLDER
 from splitwheel.templates.backend.manifest import declared_components
 from splitwheel.templates.backend.project import JOB_FILE, Job
 from splitwheel.toolkit.model import Toolchain

@@ -17,6 +17,7 @@ from splitwheel.config import Package
 from splitwheel.errors import InputError, SplitwheelError
 from splitwheel.plan import Target
 from splitwheel.progress import Progress
+from splitwheel.templates.backend.naming import distribution_name
 from splitwheel.templates.backend.project import Job
 
 # CMake reads these once and remembers them, so a change calls for a new build folder.
@@ -49,7 +50,7 @@ def build_wheel(
     }
     settings = json.dumps([dataclasses.asdict(job), remembered], sort_keys=True)
     fingerprint = cache.digest(stage.fingerprint, str(venv), settings)
-    name = f"{package.name}-{target.variant}-{target.platform.name}"
+    name = distribution_name(package.name, target.variant)
 
     def run_hook(
         command: Sequence[str],
@@ -63,7 +64,7 @@ def build_wheel(
         builder = build.ProjectBuilder(
             package.folder, os.fspath(installer.python_of(venv)), run_hook
         )
-        with workspace.build_folder(name, fingerprint):
+        with workspace.build_folder(f"{name}-{target.platform.name}", fingerprint):
             return Path(builder.build("wheel", workspace.fresh("raw")))
     except build.BuildBackendException as error:
         if isinstance(error.exception, SplitwheelError | OSError):

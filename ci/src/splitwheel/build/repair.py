@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from splitwheel import process, tools
 from splitwheel.build import seal
 from splitwheel.build.sbom import SHARED_LIBRARY
+from splitwheel.errors import SplitwheelError
 from splitwheel.formats import pe
 from splitwheel.plan import Target
 from splitwheel.templates.backend import facts
@@ -47,14 +48,18 @@ def repair(
             command = [*_command(target, excluded, search), "-w", repaired, wheel]
             process.run(command, what=f"Repairing {wheel.name}", env=environment, log=log)
         (result,) = repaired.glob("*.whl")
+        if "manylinux" in result.name and not target.platform.is_native:
+            result = _retagged(result, target.platform.wheel_tag, log)
         return seal.seal(result, destination, target, with_sbom=library is None)
 
 
 def _command(target: Target, excluded: list[str], search: str) -> list[process.Argument]:
     each_excluded = [f"--exclude={name}" for name in excluded]
     if target.platform.system == "linux":
-        tag = ["--plat", target.platform.wheel_tag, "--only-plat"]
-        return [sys.executable, "-m", "auditwheel", "repair", *tag, *each_excluded]
+        # auditwheel takes only this machine's tags by name, but can work out any machine's.
+        tag = target.platform.wheel_tag if target.platform.is_native else "auto"
+        auditwheel = [sys.executable, "-m", "auditwheel", "repair"]
+        return [*auditwheel, "--plat", tag, "--only-plat", *each_excluded]
     if target.platform.system == "darwin":
         return [sys.executable, "-m", "delocate.cmd.delocate_wheel", *each_excluded]
     return [
@@ -63,6 +68,22 @@ def _command(target: Target, excluded: list[str], search: str) -> list[process.A
         *("--analyze-existing", "--analyze-existing-exes", "--ignore-existing", "--with-mangle"),
         *("--add-path", search, "--exclude", os.pathsep.join(excluded)),
     ]
+
+
+def _retagged(wheel: Path, tag: str, log: Path | None) -> Path:
+    """From the oldest glibc that `wheel` could claim to the one that it is meant to."""
+    needed, allowed = (
+        min(map(int, re.findall(r"manylinux_2_(\d+)", text))) for text in (wheel.name, tag)
+    )
+    if needed > allowed:
+        raise SplitwheelError(
+            f"{wheel.name} needs a newer system than {tag} allows.",
+            "Unset CC and CXX, so that splitwheel provisions a compiler for that tag.",
+        )
+    command = [sys.executable, "-m", "wheel", "tags", "--remove", f"--platform-tag={tag}"]
+    process.run([*command, wheel], what=f"Tagging {wheel.name}", log=log)
+    (retagged,) = wheel.parent.glob("*.whl")
+    return retagged
 
 
 def _from_nvidia(target: Target) -> list[str]:

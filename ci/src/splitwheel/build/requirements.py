@@ -1,16 +1,18 @@
 """A package's requirement lists for one target, as dependencies.yaml generates them."""
 
-import contextlib
 import dataclasses
-import io
+import functools
+import json
+import tempfile
 import tomllib
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
 import jsonschema
 import rapids_dependency_file_generator as generator
 import yaml
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 
 from splitwheel import config
 from splitwheel.config import Package
@@ -27,7 +29,7 @@ class Requirements:
 
 def requirements_of(package: Package, target: Target) -> Requirements:
     file = target.project.root / "dependencies.yaml"
-    parsed = _parse(file)
+    parsed = _parse(file, config.read_text(file))
     lists = {
         "build-system": package.pyproject.get("build-system", {}).get("requires", []),
         "project": package.pyproject["project"].get("dependencies", []),
@@ -41,11 +43,13 @@ def requirements_of(package: Package, target: Target) -> Requirements:
     return Requirements([*lists["build-system"], *build], lists["project"])
 
 
-def _parse(file: Path) -> generator.Config:
+@functools.lru_cache(maxsize=1)  # every wheel asks, and checking the schema is slow
+def _parse(file: Path, text: str) -> generator.Config:
+    schema = Path(generator.__file__).with_name("schema.json").read_text(encoding="utf-8")
     try:
-        document = yaml.safe_load(config.read_text(file))
+        document = yaml.safe_load(text)
         # Checked here because the generator prints its complaint and raises a bare one.
-        jsonschema.validate(document, _schema())
+        jsonschema.validate(document, json.loads(schema))
     except yaml.YAMLError as error:
         raise InputError(f"{file} is not valid YAML: {error}", "Correct that line.") from error
     except jsonschema.ValidationError as error:
@@ -53,37 +57,34 @@ def _parse(file: Path) -> generator.Config:
             f"{file} cannot be used at {error.json_path}: {error.message}.",
             "Correct it; its format is that of rapids-dependency-file-generator.",
         ) from error
-    return generator.parse_config(document, file)
-
-
-def _schema() -> dict[str, object]:
-    text = Path(generator.__file__).with_name("schema.json").read_text(encoding="utf-8")
-    return dict(yaml.safe_load(text))
+    with warnings.catch_warnings(action="ignore"):  # the backend's log has them
+        return generator.parse_config(document, file)
 
 
 def _generate(parsed: generator.Config, key: str, target: Target) -> list[str]:
-    """The generator's only public output is text, so read the list back from that."""
-    entry = parsed.files[key]
-    as_dependencies = dataclasses.replace(entry, extras=generator.FileExtras("project"))
+    """The generator's only public output is a file, so have it write one and read that."""
     matrix = matrix_entry(target.toolkit, target.platform.name)
-    try:
-        with contextlib.redirect_stdout(io.StringIO()) as text:
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "pyproject.toml")
+        file.write_text("[project]\n")
+        entry = dataclasses.replace(
+            parsed.files[key], pyproject_dir=file.parent, extras=generator.FileExtras("project")
+        )
+        try:
             generator.make_dependency_files(
-                parsed_config=dataclasses.replace(parsed, files={key: as_dependencies}),
+                parsed_config=dataclasses.replace(parsed, files={key: entry}),
                 file_keys=[key],
                 output={generator.Output.PYPROJECT},
                 matrix={name: [value] for name, value in matrix.items()},
                 prepend_channels=[],
-                to_stdout=True,
+                to_stdout=False,
             )
-        return [
-            str(Requirement(each))
-            for each in tomllib.loads(text.getvalue())["project"]["dependencies"]
-        ]
-    except KeyError as error:
-        problem = f"it includes {error}, which is not under `dependencies`"
-    except (InvalidRequirement, ValueError, TypeError) as error:
-        problem = str(error)
+            listed = tomllib.loads(file.read_text())["project"]["dependencies"]
+            return [str(Requirement(each)) for each in listed]
+        except KeyError as error:
+            problem = f"it includes {error}, which is not under `dependencies`"
+        except (ValueError, TypeError) as error:
+            problem = str(error)
     raise InputError(
         f"files.{key} in dependencies.yaml gives no list for {target}: {problem}",
         "Correct that list. One with `matrices` needs an entry for each variant, or a fallback.",

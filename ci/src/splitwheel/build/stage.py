@@ -3,18 +3,13 @@
 import filecmp
 import os
 import shutil
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from splitwheel import cache, config, process
+from splitwheel import cache, config
 from splitwheel.config import Package, Project
+from splitwheel.sources import copy_link, files_of
 
-PRIVATE_FOLDER = ".splitwheel"
-
-_NEVER_STAGED = {".git", "__pycache__", PRIVATE_FOLDER}
-# A folder that holds one of these is an environment, a build folder or a cache.
-_GENERATED_MARKS = {"pyvenv.cfg", "conda-meta", "CMakeCache.txt", "CACHEDIR.TAG"}
 _CONFIGURATION = (".cmake", ".in", "CMakeLists.txt", ".toml", "dependencies.yaml", "VERSION")
 
 
@@ -30,7 +25,7 @@ def stage(project: Project, folder: Path) -> Stage:
     """Make `folder` mirror the project. Files that did not change keep their times."""
     trees = [project.root, *_named_paths(project.library), *_named_paths(project.thin)]
     base = Path(os.path.commonpath(trees))
-    files = {file.relative_to(base): file for tree in trees for file in _files_of(tree)}
+    files = {file.relative_to(base): file for tree in trees for file in files_of(tree)}
     # The tools that read these do not all take a byte-order mark.
     typed = {
         project.root / "VERSION",
@@ -47,7 +42,7 @@ def stage(project: Project, folder: Path) -> Stage:
         if file in typed:
             _write_if_changed(copy, config.read_text(file).replace("\r\n", "\n").encode())
         elif file.is_symlink():
-            _copy_link(file, copy, base)
+            copy_link(file, copy, base)
         else:
             _copy_if_changed(file, copy)
         configures = name.name.endswith(_CONFIGURATION) and copy.is_file()
@@ -64,42 +59,11 @@ def _named_paths(package: Package) -> list[Path]:
         settings.get("cmake", {}).get("source-dir", "."),
         *(packages.values() if isinstance(packages, dict) else packages),
         *wheel.get("force-include", ()),
+        *package.pyproject.get("tool", {}).get("splitwheel", {}).get("extra-sources", ()),
     ]
     relative = [each for each in named if not Path(each).is_absolute()]
     paths = [Path(os.path.normpath(package.folder / each)) for each in relative]
     return [path for path in paths if path.exists()]
-
-
-def _files_of(tree: Path) -> Iterator[Path]:
-    if not tree.is_dir():
-        yield tree
-        return
-    for path in _listed_by_git(tree) or _walk(tree):
-        if _NEVER_STAGED.intersection(path.relative_to(tree).parts) or path.suffix == ".whl":
-            continue
-        if path.is_symlink() or path.is_file():
-            yield path
-        elif path.is_dir() and path != tree:  # a submodule
-            yield from _files_of(path)
-
-
-def _listed_by_git(tree: Path) -> list[Path]:
-    """Tracked and new files, so that work in progress builds. Empty if git knows of none."""
-    if not shutil.which("git"):
-        return []
-    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-    listing = process.run(command, cwd=tree, check=False).stdout
-    return [tree / name for name in listing.split("\0") if name not in ("", "./")]
-
-
-def _walk(tree: Path) -> Iterator[Path]:
-    entries = sorted(tree.iterdir())
-    if _GENERATED_MARKS.isdisjoint(entry.name for entry in entries) and tree != cache.root():
-        for entry in entries:
-            if entry.is_symlink() or not entry.is_dir():
-                yield entry
-            elif entry.name not in _NEVER_STAGED:
-                yield from _walk(entry)
 
 
 def _remove_all_but(folder: Path, kept: set[Path]) -> None:
@@ -122,9 +86,3 @@ def _copy_if_changed(file: Path, copy: Path) -> None:
         shutil.copyfile(file, copy)
     # Modes go into the wheel, so they must not depend on the checkout's umask.
     copy.chmod(0o755 if file.stat().st_mode & 0o100 else 0o644)
-
-
-def _copy_link(link: Path, copy: Path, base: Path) -> None:
-    target = link.resolve()
-    inside = target.is_relative_to(base)
-    copy.symlink_to(os.path.relpath(target, link.parent) if inside else target, target.is_dir())

@@ -9,6 +9,7 @@ from rich.filesize import decimal
 from rich.table import Column, Table
 
 from splitwheel import config, plan
+from splitwheel.cli.audit import gate
 from splitwheel.cli.options import PlatformOption, ProjectOption, chosen_platform
 from splitwheel.cli.output import TerminalProgress, out, printable
 from splitwheel.cli.verify import verify_and_report
@@ -41,7 +42,7 @@ def build(
     loaded = config.load(project)
     targets = plan.select(loaded, variants or [], chosen_platform(platform))
     options = pipeline.Options(folder, not no_cache, cibuildwheel)
-    results = pipeline.build(targets, options, lambda wheels: None, TerminalProgress())
+    results = pipeline.build(targets, options, lambda pair: gate(pair, loaded), TerminalProgress())
     _print_table(results, folder)
     if verify:
         verify_and_report([built.wheel for built in results], strict=False)

@@ -21,6 +21,17 @@ from .naming import cuda_major
 LIBRARY_FOLDER = Path(__file__).resolve().parents[1]
 JOB_FILE = ".splitwheel/job.json"
 
+# What a library must be built with to work from a wheel. `cmake-defines` overrides these.
+LIBRARY_DEFINES = {
+    "BUILD_SHARED_LIBS": "ON",
+    "BUILD_TESTING": "OFF",
+    "CMAKE_CUDA_RUNTIME_LIBRARY": "Shared",
+    "CMAKE_INSTALL_LIBDIR": "lib",
+    "CMAKE_POLICY_VERSION_MINIMUM": "3.5",
+}
+# Where rapids-build-backend keeps the original while it has pyproject.toml edited.
+BACKUP_FILE = ".pyproject.toml.rapids-build-backend.bak"
+
 
 @dataclass(frozen=True)
 class Job:
@@ -69,7 +80,7 @@ def load_project() -> Project:
 
 
 def _pyproject(folder: Path) -> dict[str, Any]:
-    original = folder / ".pyproject.toml.rapids-build-backend.bak"
+    original = folder / BACKUP_FILE
     if original.exists():
         raise BuildError(
             f"A build was killed, and left {folder / 'pyproject.toml'} edited.",

@@ -1,0 +1,98 @@
+"""The cibuildwheel route, as far as it goes with no container engine.
+
+cibuildwheel itself reads the configuration. The commands that it finds are then run here in its
+order, from a moved copy of the staged tree, as they would be in its container.
+"""
+
+import dataclasses
+import os
+import shutil
+import sys
+from unittest import mock
+
+import pytest
+from cibuildwheel.options import CommandLineArguments, compute_options
+from cibuildwheel.util.helpers import prepare_command
+
+import support
+from splitwheel import config, plan, platforms
+from splitwheel.build import cibuildwheel
+from splitwheel.build.stage import stage
+from support import projects
+
+
+def hand_over(root, folder, library=None):
+    staged = stage(config.load(root), folder)
+    (target,) = plan.select(staged.project, ["cpu"], platforms.native())
+    return cibuildwheel.hand_over(target, staged, library, use_cache=True)
+
+
+@pytest.mark.parametrize("package", ["libpkg", "pkg"])
+@pytest.mark.parametrize(
+    ("system", "arch", "tag"),
+    [
+        ("linux", "x86_64", "manylinux_x86_64"),
+        ("linux", "aarch64", "manylinux_aarch64"),
+        ("windows", "AMD64", "win_amd64"),
+        ("macos", "arm64", "macosx_arm64"),
+    ],
+)
+def test_every_supported_python_and_nothing_else_is_selected(package, system, arch, tag):
+    command = ["-m", "cibuildwheel", "--print-build-identifiers", "--platform", system]
+    listed = support.run(sys.executable, *command, "--archs", arch, package, cwd=support.ROOT)
+    assert listed.stdout.split() == [f"cp3{minor}-{tag}" for minor in range(11, 15)]
+
+
+def test_a_missing_container_engine_is_a_clear_failure(tmp_path):
+    project = projects.tiny(tmp_path, "boxed")
+    (tmp_path / "empty").mkdir()
+    result = project.build("cpu", "--cibuildwheel", env={"PATH": tmp_path / "empty"}, check=False)
+    assert result.returncode == 1
+    assert "cibuildwheel failed" in result.stderr
+    assert "docker" in result.stderr
+    assert project.wheels() == []
+
+
+def act_as_cibuildwheel(invocation, scratch, tools):
+    package = invocation.folder / invocation.command[-1]
+    arguments = dataclasses.replace(CommandLineArguments.defaults(), package_dir=package)
+    with mock.patch("pathlib.Path.cwd", return_value=invocation.folder):
+        options = compute_options("linux", arguments, invocation.environment)
+    options = options.build_options("cp311-manylinux_x86_64")
+    assert "manylinux_2_28" in options.manylinux_images["x86_64"]
+
+    project = shutil.copytree(invocation.folder, scratch / "project")
+    # Both packages' hooks would install the same tools, so let them share.
+    if tools.exists():
+        (project / ".splitwheel" / "venv").symlink_to(tools)
+
+    def sh(command, venv, cwd=project, **names):
+        path = f"{venv.python.parent}{os.pathsep}/usr/bin{os.pathsep}/bin"
+        command = prepare_command(command, project=project, **names)
+        return support.run("sh", "-c", command, cwd=cwd, env={"PATH": path, "PYTHONPATH": None})
+
+    building = support.Venv.create(scratch / "building").install("build", "uv")
+    sh(options.before_build, building)
+    sh(f"python -m build {package.name} --wheel --installer=uv --outdir=../built", building)
+    (built,) = scratch.glob("built/*.whl")
+    (scratch / "repaired").mkdir()
+    sh(options.repair_command, building, wheel=built, dest_dir=scratch / "repaired")
+    (repaired,) = scratch.glob("repaired/*.whl")
+
+    testing = support.Venv.create(scratch / "testing")
+    sh(options.before_test, testing)
+    testing.install("--no-index", repaired)
+    assert "1 passed" in sh(options.test_command, testing, cwd=scratch, wheel=repaired).stdout
+    if not tools.exists():
+        tools.symlink_to(project / ".splitwheel" / "venv")
+    return repaired
+
+
+@pytest.mark.slow
+def test_the_hooks_give_the_wheels_that_a_local_build_gives(tmp_path):
+    library = None
+    for name, local in zip(("library", "thin"), support.pair("cpu"), strict=True):
+        invocation = hand_over(support.ROOT, tmp_path / "stage", library)
+        library = act_as_cibuildwheel(invocation, tmp_path / name, tmp_path / "tools")
+        assert library.name == local.name
+        assert library.read_bytes() == local.read_bytes()

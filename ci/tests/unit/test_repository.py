@@ -1,0 +1,73 @@
+"""What must hold for this repository's own files."""
+
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+import support
+from splitwheel import cache
+
+PYPROJECTS = [f"{folder}/pyproject.toml" for folder in ("libpkg", "pkg", "ci")]
+DOCS = [support.ROOT / "README.md", *sorted((support.ROOT / "docs").glob("*.md"))]
+
+
+def drifted(folder):
+    before = {name: (folder / name).read_text() for name in PYPROJECTS}
+    support.run(Path(sys.executable).with_name("rapids-dependency-file-generator"), cwd=folder)
+    return [name for name in PYPROJECTS if (folder / name).read_text() != before[name]]
+
+
+def test_generated_lists_agree_with_dependencies_yaml(tmp_path):
+    for name in ("dependencies.yaml", *PYPROJECTS):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        shutil.copy(support.ROOT / name, tmp_path / name)
+    assert drifted(tmp_path) == [], "run ci/test --fix"
+
+    edited = tmp_path / "pkg/pyproject.toml"
+    edited.write_text(edited.read_text().replace("cython==", "cython>="))
+    assert drifted(tmp_path) == ["pkg/pyproject.toml"]
+
+
+def test_splitwheel_does_not_name_the_library():
+    sources = [file for file in (support.ROOT / "ci/src").rglob("*.*") if file.suffix != ".pyc"]
+    # `pkg:` starts a package URL.
+    name = re.compile(r"\blibpkg\b|\bpkg\b(?![-:]|\.conf)|\bpkg-c(pu|u\d)")
+    assert [file for file in sources if file.is_file() and name.search(file.read_text())] == []
+
+
+@pytest.mark.parametrize("chosen", [None, "relative/cache"])
+def test_the_bootstrap_and_splitwheel_share_one_cache(chosen, monkeypatch):
+    monkeypatch.syspath_prepend(support.ROOT / "ci")
+    monkeypatch.setenv("SPLITWHEEL_CACHE", chosen or "")
+    import bootstrap
+
+    assert bootstrap.cache() == cache.root()
+
+
+@pytest.mark.parametrize("page", DOCS, ids=lambda page: page.name)
+def test_links_between_pages_lead_somewhere(page):
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)", prose):
+        file = page.parent / target if target else page
+        assert file.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_readme_lists_every_page():
+    readme = DOCS[0].read_text()
+    assert [page.name for page in DOCS[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_strict_mode_fails_a_skip(tmp_path):
+    shutil.copy(support.ROOT / "conftest.py", tmp_path)
+    (tmp_path / "test_it.py").write_text("import pytest\ndef test(): pytest.skip('no teapot')\n")
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+    assert "1 skipped" in support.run(*command, cwd=tmp_path).stdout
+    strict = support.run(*command, "--no-skips", cwd=tmp_path, check=False)
+    assert strict.returncode == 1
+    assert "no teapot" in strict.stdout
