@@ -193,5 +193,17 @@ def capture_first_call():
     print("replayed")
 
 
+def jax_in_flight():
+    import jax.numpy as jnp
+
+    import pkg
+
+    x = jnp.ones((8192, 8192), jnp.bfloat16)
+    q = pkg.quantize(x)
+    for _ in range(50):
+        x = pkg.linear(x, q)
+    print("queued")
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]]()

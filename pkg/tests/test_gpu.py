@@ -77,11 +77,10 @@ def test_jax_is_not_waited_for():
 
     @jax.jit
     def late(w, square):
-        for _ in range(8):
-            square = jax.numpy.tanh(jax.numpy.matmul(square, square, precision="highest"))
-        return w + (square.sum() > 1e30)
+        busy = jax.lax.fori_loop(0, 64, lambda _, values: jax.numpy.sin(values), square)
+        return w + (busy.sum() > 1e30)
 
-    w, inputs, square = backend.put(W), backend.put(x), jax.numpy.ones((8192, 8192))
+    w, inputs, square = backend.put(W), backend.put(x), jax.numpy.ones((2**15, 2**15))
     jax.block_until_ready(everything(late(w, square), inputs))
     results = everything(late(w, square), inputs)
     assert not results[1][-1].is_ready()
@@ -127,6 +126,9 @@ def test_frameworks_mix(home, guest):
         y = pkg.linear(home.put(x), weights, guest.put(x[0, :512]))
         assert isinstance(y, home.kind)
         assert_product(home.get(y), x, round_trip(W), x[0, :512], gpu=True)
+    if home.mutable:
+        out = pkg.dequantize(q, out=home.put(W * 0))
+        assert_same(home.get(out), round_trip(W, dtype="float16"))
 
 
 @pytest.mark.parametrize(("home", "guest"), [("torch-cuda", "cupy"), ("cupy", "torch-cuda")])
@@ -168,6 +170,19 @@ def test_parts_must_be_together():
         pkg.Quantized(q.codes, q.scales.cpu(), q.shape)
     with pytest.raises(TypeError, match="same framework"):
         pkg.Quantized(q.codes, q.scales.cpu().numpy(), q.shape)
+
+
+def test_an_unaligned_cupy_array():
+    import cupy
+
+    raw = cupy.array(np.frombuffer(b"\0" + W.tobytes(), np.uint8))
+    array = cupy.ndarray(W.shape, W.dtype, raw.data + 1)
+    for view, want in ((array, W), (array.T, W.T)):
+        assert_same(pkg.dequantize(pkg.quantize(view)).get(), round_trip(want, dtype="float16"))
+
+
+def test_exit_with_jax_work_in_flight():
+    assert programs.run(programs.jax_in_flight) == "queued"
 
 
 def test_pinned_and_managed_memory():

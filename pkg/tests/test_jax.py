@@ -102,9 +102,9 @@ def test_each_result_has_a_buffer_of_its_own(jax, eager, shape):
 def test_inputs_that_are_still_being_computed_and_then_dropped(jax, eager):
     @jax.jit
     def late(x):
-        step = lambda _, m: jax.numpy.tanh(m @ m)  # noqa: E731
-        size = 2048 if eager.gpu else 256
-        busy = jax.lax.fori_loop(0, 20, step, jax.numpy.full((size, size), x[0, 0, 0]))
+        step = lambda _, m: jax.numpy.sin(m)  # noqa: E731
+        size = 2**28 if eager.gpu else 2**18
+        busy = jax.lax.fori_loop(0, 20, step, jax.numpy.arange(size) * x[0, 0, 0])
         return x + (busy.sum() > 1e30)
 
     q = pkg.quantize(eager.put(W))
@@ -139,6 +139,6 @@ def test_a_second_device_and_sharding(jax, on_jax):
     )
     with pytest.raises(ValueError, match="several devices"):
         pkg.quantize(sharded)
-    assert_same(
-        np.array(pkg.dequantize(jax.jit(pkg.quantize)(sharded).to(devices[0]))), round_trip(W)
-    )
+    q = jax.jit(pkg.quantize)(sharded)
+    assert repr(q).endswith("dtype='float32')")
+    assert_same(np.array(pkg.dequantize(jax.device_put(q, devices[0]))), round_trip(W))

@@ -101,9 +101,17 @@ def test_a_lazily_negated_view(torch, on_torch, q):
         pkg.dequantize(q, out=negated)
 
 
+def test_an_unaligned_tensor(torch):
+    tensor = torch.frombuffer(bytearray(b"\0" + W.tobytes()), dtype=torch.float32, offset=1)
+    assert tensor.data_ptr() % 4
+    assert_same(pkg.dequantize(pkg.quantize(tensor)).numpy(), round_trip(W.reshape(-1)))
+
+
 def test_tensors_with_no_plain_memory(torch, q, x):
     with pytest.raises(ValueError, match="on meta"):
         pkg.quantize(x.to("meta"))
+    with pytest.raises(ValueError, match="bias is on meta"):
+        pkg.linear(x, q, torch.nn.Parameter(torch.empty(24, device="meta")))
     with warnings.catch_warnings(action="ignore"):
         odd = [x.to_sparse(), torch.nested.nested_tensor([x[0], x[1, :1]], layout=torch.jagged)]
     odd.append(torch._subclasses.FakeTensorMode().from_tensor(x[1]))

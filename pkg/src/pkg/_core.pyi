@@ -1,6 +1,7 @@
 from typing import final
 
 VARIANT: str
+__test__: dict[str, str]  # Cython adds it
 
 @final
 class View:

@@ -201,7 +201,11 @@ class Quantized:
         Quantized.__init__(self, **fields)
 
     def __repr__(self) -> str:
+        try:
+            device = f", device={self.device!r}"
+        except (TypeError, ValueError):  # traced, sharded or freed arrays have no one device
+            device = ""
         return (
             f"Quantized(shape={self._shape}, format={self._format!r}, "
-            f"block_size={self._block_size}, dtype={self._dtype!r}, device={self.device!r})"
+            f"block_size={self._block_size}, dtype={self._dtype!r}{device})"
         )

@@ -24,15 +24,21 @@ class CuPy(Framework):
         exported = array.view("uint16") if bfloat16 else array
         # -1: no synchronisation, as the work goes on CuPy's own stream.
         view = from_dlpack(exported.__dlpack__(stream=-1), bfloat16)
+        # DLPack counts strides in elements, so an unaligned stride would be rounded unseen.
+        if not array.flags.c_contiguous:
+            view.dense = False
         if not array.dtype.isnative:
             raise TypeError("CuPy cannot compute on byte-swapped arrays; convert it in NumPy first")
         return view
 
     def dense(self, array: Any) -> Any:
-        if array.data.ptr % array.itemsize and not array.flags.c_contiguous:
-            raise ValueError("the CuPy array is neither aligned nor contiguous; pass one that is")
         with array.device:
-            return array.copy(order="C")
+            if not any(offset % array.itemsize for offset in (array.data.ptr, *array.strides)):
+                return array.copy(order="C")
+            # CuPy's own copy would fault on unaligned elements, so this copies single bytes.
+            shape, strides = (*array.shape, array.itemsize), (*array.strides, 1)
+            data = cupy.ndarray(shape, "uint8", array.data, strides).copy(order="C")
+            return cupy.ndarray(array.shape, array.dtype, data.data)
 
     def empty(self, shape: tuple[int, ...], dtype: str, like: Any) -> Any:
         if like.data.device_id == _get_device():

@@ -53,8 +53,8 @@ class Jax(Framework):
             raise ValueError("the JAX array was deleted or donated; pass a live one")
         if len(array.sharding.device_set) != 1:
             raise ValueError(
-                "the JAX array is spread over several devices; pass one shard, or gather it with "
-                "jax.device_put(array, device)"
+                "the JAX array is spread over several devices; make the call under jax.jit, or "
+                "gather the array or the Quantized with jax.device_put"
             )
         array.block_until_ready()
         try:

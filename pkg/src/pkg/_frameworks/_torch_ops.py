@@ -83,6 +83,10 @@ def _fake_dequantize(codes: Any, scales: Any, shape: list[int], *rest: Any) -> A
 
 
 def _fake_linear(x: Any, bias: Any, codes: Any, scales: Any, shape: list[int], *rest: Any) -> Any:
+    # One meta operand is enough to get here, and a real x must not get an unwritten result.
+    for label, other in (("q", codes), ("bias", bias)):
+        if other is not None and other.device != x.device:
+            raise ValueError(f"x is on {x.device} but {label} is on {other.device}; move one")
     return x.new_empty((*x.shape[:-1], shape[0]))
 
 
