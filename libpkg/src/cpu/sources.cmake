@@ -31,5 +31,8 @@ else()
   pkg_check_architecture(PKG_AARCH64 PKG_TARGETS_AARCH64)
   if(PKG_TARGETS_AARCH64)
     target_sources(pkg_host PRIVATE src/cpu/vector/neon.cpp)
+    # GCC's first scheduling pass hoists loads until the sums spill to the stack.
+    set_property(SOURCE src/cpu/vector/neon.cpp
+                 PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
   endif()
 endif()
