@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
-from splitwheel.toolkit import discovery, layouts
+from splitwheel.toolkit import layouts, settings
 
 VARIABLES = (
-    *discovery.COMPILER_VARIABLES,
-    *discovery.ROOT_VARIABLES,
+    *settings.COMPILER_VARIABLES,
+    *settings.ROOT_VARIABLES,
     *layouts.PREFIX_VARIABLES,
     *("CC", "CXX", "CUDAHOSTCXX", "CUDAFLAGS", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"),
     *("AUDITWHEEL_PLAT", "CMAKE_TOOLCHAIN_FILE", "SPLITWHEEL_TOOLKIT"),

@@ -15,10 +15,7 @@ from splitwheel.progress import SILENT, Progress
 from splitwheel.templates.backend import facts
 from splitwheel.toolkit import assembly, layouts, nvcc, parts, provision, settings
 from splitwheel.toolkit.model import Cuda, Part, Place, dotted
-from splitwheel.toolkit.settings import Mode
-
-COMPILER_VARIABLES = ("NVCC", "CUDACXX", "CUDA_BIN")
-ROOT_VARIABLES = ("CUDA_HOME", "CUDA_PATH")
+from splitwheel.toolkit.settings import COMPILER_VARIABLES, ROOT_VARIABLES, Mode
 
 
 def find(

@@ -6,6 +6,9 @@ from pathlib import Path
 
 from splitwheel.errors import InputError
 
+COMPILER_VARIABLES = ("NVCC", "CUDACXX", "CUDA_BIN")
+ROOT_VARIABLES = ("CUDA_HOME", "CUDA_PATH")
+
 
 class Mode(StrEnum):
     AUTO = "auto"

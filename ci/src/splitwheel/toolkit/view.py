@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from splitwheel import cache
-from splitwheel.toolkit import parts
+from splitwheel.toolkit import parts, settings
 from splitwheel.toolkit.model import Cuda
 
 # nvcc reads the profile beside the name it was started under, without following links.
@@ -73,7 +73,9 @@ def _links(cuda: Cuda) -> Iterator[tuple[str, Path]]:
             yield f"lib/{part.path.name.partition('.so')[0]}.so", part.path
         elif part.name == "crt":
             yield "include/crt", part.path / "crt"
-    for folder in cuda.include_dirs:
+    # A cuBLAS that the user named must hide, whole, the one in nvcc's own folders.
+    ranked = sorted(cuda.parts, key=lambda part: part.source not in settings.ROOT_VARIABLES)
+    for folder in dict.fromkeys(part.path for part in ranked if part.kind == "headers"):
         shared = any((folder / sign).exists() for sign in _SHARED_FOLDER_SIGNS)
         for name in _names(folder):
             if _CUDA_HEADER.match(name) if shared else not name.startswith("__"):
@@ -81,7 +83,7 @@ def _links(cuda: Cuda) -> Iterator[tuple[str, Path]]:
         for name in _CMAKE_PACKAGES:
             if (package := folder.parent / "lib/cmake" / name).is_dir():
                 yield f"lib/cmake/{name}", package
-    for part in cuda.parts:
+    for part in ranked:
         if part.kind == "library":
             yield from _libraries(part.path)
 

@@ -134,6 +134,13 @@ def test_what_cannot_be_built_here_downloads_nothing(
 
 
 @pytest.mark.slow
+def test_an_nvcc_that_refuses_the_pinned_gcc_gets_an_older_one(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_HOME", str(fake.root(tmp_path, "11.2", gcc=10)))
+    found = compilers.find(X86, discovery.find(X86, "11.2"))
+    assert support.run(found.cxx, "-dumpversion").stdout.startswith("10.")
+
+
+@pytest.mark.slow
 def test_a_python_without_headers_is_given_some(tmp_path, monkeypatch):
     assert toolkit.toolchain(X86, None).python_defines == {}
     monkeypatch.setattr(sysconfig, "get_path", lambda name: str(tmp_path))

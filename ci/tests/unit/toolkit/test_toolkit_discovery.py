@@ -238,6 +238,15 @@ def test_a_list_of_whole_toolkits(tmp_path, env, variable):
         assert all(p.path.is_relative_to(tmp_path / release) for p in (cuda.nvcc, *cuda.parts))
 
 
+def test_a_named_library_hides_the_one_beside_nvcc(tmp_path, env):
+    own, named = fake.cublas(fake.root(tmp_path / "own")), fake.cublas(tmp_path / "named")
+    fake.library(own / "lib64", "libcublasLt.so.12")
+    env(NVCC=own / "bin/nvcc", CUDA_HOME=named)
+    root = view.merged(find(components=["cublas"]))
+    for name in ("include/cublas_api.h", "lib/libcublas.so", "lib/libcublasLt.so"):
+        assert (root / name).resolve().is_relative_to(named)
+
+
 def test_nvcc_by_name(tmp_path, env):
     env(PATH=fake.root(tmp_path, "12.4") / "bin", CUDACXX="nvcc")
     assert find().nvcc.path == tmp_path / "bin/nvcc"
