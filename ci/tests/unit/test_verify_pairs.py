@@ -103,6 +103,10 @@ def test_provisioned_python_is_the_oldest_supported(tmp_path):
     library_wheel(tmp_path)
     thin_wheel(tmp_path, metadata=["Requires-Python: >=3.12.2"])
     assert hosts.oldest_python(find(tmp_path)[0].pythons) == "3.12"
+    thin = thin_wheel(tmp_path)
+    tagged = thin.rename(tmp_path / thin.name.replace("py3-none", "cp313-cp313"))
+    assert hosts.oldest_python(find(tmp_path)[0].pythons) == "3.13"
+    tagged.unlink()
     thin_wheel(tmp_path, metadata=["Requires-Python: <3"])
     with pytest.raises(hosts.Unavailable):
         hosts.oldest_python(find(tmp_path)[0].pythons)

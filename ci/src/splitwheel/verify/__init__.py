@@ -14,6 +14,7 @@ from splitwheel import cache, process
 from splitwheel.errors import InputError
 from splitwheel.progress import SILENT, Progress
 from splitwheel.verify import checks, hosts, pairs
+from splitwheel.verify.environment import Session
 from splitwheel.verify.pairs import Pair, wheels_in
 from splitwheel.verify.report import Report, Run
 from splitwheel.verify.schedule import Schedule
@@ -56,16 +57,14 @@ def _perform(
     parent = cache.root() / "verify"
     parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as folder:
-        scratch = Path(folder)
-        schedule = Schedule(usual, more, scratch, progress, provision=provision)
+        session = Session(Path(folder), found)
+        schedule = Schedule(usual, more, session.scratch, progress, provision=provision)
         planned = {pair: list(schedule.of(pair)) for pair in found}
         workers = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
         try:
             started = {
                 pair: [
-                    each
-                    if isinstance(each, Run)
-                    else workers.submit(checks.perform, each, scratch, found)
+                    each if isinstance(each, Run) else workers.submit(checks.perform, each, session)
                     for each in plan
                 ]
                 for pair, plan in planned.items()

@@ -10,7 +10,7 @@ from pathlib import Path
 from splitwheel import process
 from splitwheel.errors import CommandError, SplitwheelError
 from splitwheel.verify import origins
-from splitwheel.verify.environment import Environment
+from splitwheel.verify.environment import Environment, Session
 from splitwheel.verify.hosts import Host
 from splitwheel.verify.pairs import Pair
 from splitwheel.verify.report import Run
@@ -28,14 +28,12 @@ class Job:
     gpu: str | None = None  # its name
 
 
-def perform(job: Job, scratch: Path, neighbours: Sequence[Pair]) -> Run:
+def perform(job: Job, session: Session) -> Run:
     run = Run(job.pair, job.name, "passed", None, job.host.version, job.host.emulator, job.gpu)
-    folder = Path(tempfile.mkdtemp(dir=scratch))
+    folder = Path(tempfile.mkdtemp(dir=session.scratch))
     prefix = folder / "venv"
     try:
-        environment = Environment(
-            job.host, prefix, job.pair, lowest=job.lowest, neighbours=neighbours
-        )
+        environment = Environment(job.host, prefix, job.pair, session, lowest=job.lowest)
         _check(environment, run)
     except SplitwheelError as error:
         # A command that names the environment is of no use once that is gone.
@@ -62,7 +60,9 @@ def _check(environment: Environment, run: Run) -> None:
     run.passed.append("origins")
 
     doctor = f"The doctor (python -m {pair.manifest.package})"
-    _require_success(doctor, environment.run("-m", pair.manifest.package, what=doctor))
+    # Its own patience is too short for an emulator on a busy machine.
+    verdict = environment.run("-m", pair.manifest.package, "--timeout=240", what=doctor)
+    _require_success(doctor, verdict)
     run.passed.append("doctor")
 
     if pair.smoke_tests:

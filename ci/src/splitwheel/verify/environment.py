@@ -3,6 +3,7 @@
 import importlib.metadata
 import zlib
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -14,30 +15,30 @@ from splitwheel.verify.hosts import Host
 from splitwheel.verify.pairs import Pair, is_nvidia
 
 
-class Environment:
-    """A new venv at `prefix`, whose parent folder is ours to write in.
+@dataclass
+class Session:
+    """What the environments of one verification share."""
 
-    `neighbours` are other pairs, which this one may depend on.
-    """
+    scratch: Path
+    pairs: Sequence[Pair]  # one may depend on another
+    index_is_down: bool = False
+
+
+class Environment:
+    """A new venv at `prefix`, whose parent folder is ours to write in."""
 
     def __init__(
-        self,
-        host: Host,
-        prefix: Path,
-        pair: Pair,
-        *,
-        lowest: bool = False,
-        neighbours: Sequence[Pair] = (),
+        self, host: Host, prefix: Path, pair: Pair, session: Session, *, lowest: bool
     ) -> None:
         self.host, self.prefix, self.pair, self.lowest = host, prefix, pair, lowest
-        self.folder = prefix.parent
+        self.folder, self._session = prefix.parent, session
         self.python = host.create_venv(self.prefix)
         self.site_packages = host.site_packages(self.prefix)
         # Each name is bound to its file, so no index is asked for it. With --find-links alone,
         # an index that offers a higher version would win.
         files = {
             wheel.name: wheel.path.as_uri()
-            for each in (*neighbours, pair)
+            for each in session.pairs
             if each.platform == pair.platform
             for wheel in each.wheels
         }
@@ -62,17 +63,23 @@ class Environment:
             *(f"--only-binary={requirement.name}" for requirement in nvidia),
             *("--", name, *(map(str, nvidia) if self.lowest else ())),
         ]
-        try:
-            self._install(arguments)
-        except CommandError as error:
-            if "Failed to fetch" not in error.output:
-                raise
-            try:  # the index is out of reach, but uv's cache may hold all that is needed
-                self._install(["--offline", *arguments])
-            except CommandError:
-                raise error from None
+        # Finding the index out of reach takes seconds, so remember it.
+        if not (self._session.index_is_down and self._install_from_cache(arguments)):
+            try:
+                self._install(arguments)
+            except CommandError as error:
+                if "Failed to fetch" not in error.output or not self._install_from_cache(arguments):
+                    raise
+                self._session.index_is_down = True
         for wheel in self.pair.wheels:
             self._require_files_of(wheel)
+
+    def _install_from_cache(self, arguments: Sequence[str]) -> bool:
+        try:
+            self._install(["--offline", *arguments])
+        except CommandError:
+            return False
+        return True
 
     def _install(self, arguments: Sequence[str]) -> None:
         if self.host.launcher:

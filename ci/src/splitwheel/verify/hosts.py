@@ -52,6 +52,8 @@ class Host:
     ) -> process.Result:
         """Run a program with nothing ambient to lean on. A failure is the caller's to judge."""
         environment = {**_bare_environment(), **self.variables}
+        if self.emulator == "wine":
+            _wake_wine(Path(self.launcher[0]), environment)
         argv = [*self.launcher, *command]
         return process.run(argv, what=what, cwd=cwd, env=environment, check=False, timeout=_TIMEOUT)
 
@@ -179,6 +181,22 @@ def _under_wine(platform: Platform, version: str, progress: Progress) -> Host:
         release = process.run([wine, "--version"]).stdout
         windows = cache.filled(f"wine/{cache.digest(release)}", fill, progress)
     return Host(platform, prefix / "python.exe", version, "wine", (wine,), settings(windows))
+
+
+def _wake_wine(wine: Path, environment: Mapping[str, str]) -> None:
+    """Start wine's services, which stay for a few idle seconds.
+
+    Otherwise the next program would, and they would hold its pipes open until all others had ended.
+    """
+    server = wine.with_name("wineserver")
+    windows = Path(environment["WINEPREFIX"])
+    log = windows / "services.log"
+    with cache.locked(windows):
+        log.unlink(missing_ok=True)
+        if server.exists():
+            started = process.run([server, "-p4"], env=environment, log=log, check=False)
+            if started.status == 0:  # or else one is running
+                process.run([wine, "cmd", "/c", "exit"], env=environment, log=log, timeout=_TIMEOUT)
 
 
 def _python(platform: Platform, version: str, progress: Progress) -> Path:

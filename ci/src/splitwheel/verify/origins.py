@@ -33,7 +33,7 @@ class Library:
 
     name: str
     path: str
-    place: Literal["environment", "python", "system", "elsewhere"]
+    place: Literal["environment", "python", "driver", "system", "elsewhere"]
 
 
 def problems(environment: Environment, loaded: Sequence[Library]) -> list[str]:
@@ -65,13 +65,15 @@ def _outsiders(
     }
     for library in loaded:
         name = _folded(library.name, system)
-        is_basic = _BASICS[system].fullmatch(name) or (
-            library.place == "system" and not _REDISTRIBUTABLE.fullmatch(name)
+        is_basic = (
+            _BASICS[system].fullmatch(name)
+            or "/gconv/" in library.path  # glibc's character sets
+            or (library.place == "system" and not _REDISTRIBUTABLE.fullmatch(name))
         )
         if library.place == "environment" or is_basic or DRIVER.fullmatch(name):
             continue
-        # What this Python happens to load for itself is no fault, unless the pair leans on it.
-        if library.place != "python" or name in needed_by:
+        # What Python or the driver loads for itself is no fault, unless the pair leans on it.
+        if library.place not in ("python", "driver") or name in needed_by:
             user = f", which {needed_by[name]} needs," if name in needed_by else ""
             yield (
                 f"{library.name}{user} came from outside the environment: {library.path}. "

@@ -73,9 +73,12 @@ class Pair:
 
     @property
     def pythons(self) -> SpecifierSet:
-        text = ",".join(each.metadata.get("requires_python", "") for each in self.wheels)
+        limits = [each.metadata.get("requires_python", "") for each in self.wheels]
+        for tag in self.top.tags:
+            if match := re.fullmatch(r"cp3(\d+)", tag.interpreter):
+                limits.append(f">=3.{match[1]}" if tag.abi == "abi3" else f"==3.{match[1]}.*")
         try:
-            return SpecifierSet(text)
+            return SpecifierSet(",".join(limits))
         except InvalidSpecifier as error:
             raise InputError(f"{self.title} has an invalid Requires-Python.", _REBUILD) from error
 

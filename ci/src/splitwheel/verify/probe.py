@@ -75,13 +75,20 @@ def watch_standard_library() -> set[str]:
     return pythons_own
 
 
+def start_driver() -> set[str]:
+    """Returns what NVIDIA's driver loads for itself, which differs from machine to machine."""
+    before = set(loaded_libraries())
+    ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1").cuInit(0)
+    return set(loaded_libraries()) - before
+
+
 def inside(path: str, folder: str) -> bool:
     return os.path.normcase(path).startswith(
         os.path.normcase(os.path.join(os.path.realpath(folder), ""))
     )
 
 
-def describe(name: str, pythons_own: set[str]) -> dict[str, str]:
+def describe(name: str, pythons_own: set[str], drivers_own: set[str]) -> dict[str, str]:
     path = os.path.realpath(name)
     system_folders = {
         "win32": [os.environ.get("SYSTEMROOT", "C:\\Windows")],
@@ -90,6 +97,8 @@ def describe(name: str, pythons_own: set[str]) -> dict[str, str]:
     if inside(path, sys.prefix):
         place = "environment"
         path = os.path.relpath(path, os.path.realpath(sys.prefix)).replace(os.sep, "/")
+    elif name in drivers_own:
+        place = "driver"
     elif any(inside(path, folder) for folder in system_folders.get(sys.platform, [])):
         place = "system"
     elif name in pythons_own or (sys.platform == "win32" and inside(path, sys.base_prefix)):
@@ -111,11 +120,12 @@ def main(request_file: str, answer_file: str) -> None:
         importlib.import_module(module)
     importlib.import_module(request["library"]).load_library()
 
+    drivers_own = start_driver() if request["gpu"] else set()
     for entry_point in request["smoke_tests"]:
         module, _, attribute = entry_point.partition(":")
         attrgetter(attribute.strip())(importlib.import_module(module.strip()))(gpu=request["gpu"])
 
-    libraries = [describe(name, pythons_own) for name in loaded_libraries()]
+    libraries = [describe(name, pythons_own, drivers_own) for name in loaded_libraries()]
     with open(answer_file, "w", encoding="utf-8") as file:
         json.dump(libraries, file)
 

@@ -24,8 +24,9 @@ HELPER = ("libhelper.so.1", "int helper(void) { return 1; }")
 OLD_CUDART = ("libcudart.so.12", "int old_call(void) { return 42; }")
 NEW_CUDART = ("libcudart.so.12", OLD_CUDART[1] + "int new_call(void) { return 42; }")
 DRIVER = """
+#include <dlfcn.h>
 #include <string.h>
-int cuInit(unsigned flags) { return 0; }
+int cuInit(unsigned flags) { return !dlopen("libgomp.so.1", RTLD_NOW); }
 int cuDriverGetVersion(int* version) { *version = %d; return 0; }
 int cuDeviceGetCount(int* count) { *count = 1; return 0; }
 int cuDeviceGet(int* device, int ordinal) { *device = 0; return 0; }
@@ -106,7 +107,7 @@ def test_an_override_cannot_swap_the_wheel(dist, tmp_path, monkeypatch):
     other = thin_wheel(tmp_path / "other", init=INIT + "# another build")
     (tmp_path / "overrides.txt").write_text(f"tiny-cpu @ {other.as_uri()}")
     monkeypatch.setenv("UV_OVERRIDE", str(tmp_path / "overrides.txt"))
-    assert "tiny" in failure(dist)
+    assert "The installed tiny/__init__.py is not the one in" in failure(dist)
 
 
 def test_two_wheels_own_one_path(dist):
@@ -259,7 +260,8 @@ def test_gpu_runs_keep_the_driver_and_nothing_else_of_the_search_path(
         "GPU": ("passed", "Pretend GPU", "12.9.1"),
         "GPU, lowest": ("passed", "Pretend GPU", "12.0.1"),
     }
-    assert "libcuda.so.1" in [each.name for each in runs["GPU"].libraries]
+    of_the_driver = {each.name for each in runs["GPU"].libraries if each.place == "driver"}
+    assert {"libcuda.so.1", "libgomp.so.1"} <= of_the_driver
 
     cuda_pair(dist, smoke="import ctypes; gpu and ctypes.CDLL('libhelper.so.1')")
     assert "libhelper.so.1: cannot open" in check(dist)["GPU"].reason

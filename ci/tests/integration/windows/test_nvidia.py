@@ -7,6 +7,7 @@ import pytest
 import support
 from splitwheel.templates.backend import facts
 from splitwheel.verify import checks, pairs
+from splitwheel.verify.environment import Session
 from support import tiny_pairs, wine
 
 pytestmark = pytest.mark.slow
@@ -22,7 +23,7 @@ NO_DRIVER = {11: 35, 12: 35, 13: 801}
 
 def run_under_wine(dist, scratch):
     (pair,), _ = pairs.find(pairs.wheels_in(dist))
-    return checks.perform(checks.Job(pair, "newest", wine.host()), scratch, [])
+    return checks.perform(checks.Job(pair, "newest", wine.host()), Session(scratch, [pair]))
 
 
 @pytest.mark.parametrize("major", facts.majors())
