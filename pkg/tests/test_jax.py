@@ -142,3 +142,21 @@ def test_a_second_device_and_sharding(jax, on_jax):
     q = jax.jit(pkg.quantize)(sharded)
     assert repr(q).endswith("dtype='float32')")
     assert_same(np.array(pkg.dequantize(jax.device_put(q, devices[0]))), round_trip(W))
+
+
+@pytest.mark.parametrize("argnums", [0, 1])
+def test_gradients_under_shard_map(jax, argnums):
+    mesh, spec = jax.sharding.Mesh(jax.devices("cpu")[:2], "rows"), jax.sharding.PartitionSpec
+    q = pkg.quantize(W).to(mesh.devices[0])
+    q = jax.device_put(q, jax.sharding.NamedSharding(mesh, spec()))
+
+    def gradient(layer):
+        def loss(x, bias, q):
+            return jax.lax.psum((layer(x, q, bias) ** 2).mean(), "rows")
+
+        specs = (spec("rows"), spec(), spec())
+        mapped = jax.shard_map(loss, mesh=mesh, in_specs=specs, out_specs=spec())
+        return jax.jit(jax.grad(mapped, argnums))(X, BIAS, q)
+
+    want = gradient(lambda x, q, bias: x @ round_trip(W).T + bias)
+    np.testing.assert_allclose(gradient(pkg.linear), want, rtol=1e-4, atol=1e-5)

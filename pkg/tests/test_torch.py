@@ -68,7 +68,7 @@ def test_gradients_that_cannot_be_given_are_refused(torch, q, x):
         dual = torch.autograd.forward_ad.make_dual(x, x.clone())
         with pytest.raises(NotImplementedError, match="forward-mode"):
             pkg.linear(dual, q)
-    with pytest.raises(RuntimeError):
+    with pytest.raises(NotImplementedError, match=r"torch\.func"):
         torch.func.grad(lambda x: pkg.linear(x, q).sum())(x)
     with pytest.raises(ValueError, match=r"torch\.no_grad"):
         pkg.dequantize(q, out=x.new_empty(q.shape).requires_grad_())

@@ -41,7 +41,22 @@ def _call(run: Callable[..., None], results: list[tuple[Any, str]], *operands: A
         run(context.stream if on_gpu else 0, *views)
 
     shapes = [jax.ShapeDtypeStruct(shape, jax.numpy.dtype(dtype)) for shape, dtype in results]
-    return _buffer_callback(callback, shapes, vmap_method="sequential")(*operands)
+    arrays = _buffer_callback(callback, shapes, vmap_method="sequential")(*operands)
+    # Under shard_map, JAX takes a callback's results to be the same on every device. Left so, they
+    # would give wrong gradients.
+    axes = frozenset().union(*(_varying(operand) for operand in operands if operand is not None))
+    return [_vary(array, axes - _varying(array)) for array in arrays]
+
+
+def _varying(array: Any) -> frozenset[Any]:
+    kind = jax.typeof(array)
+    return frozenset(
+        kind.manual_axis_type.varying if hasattr(kind, "manual_axis_type") else kind.vma
+    )
+
+
+def _vary(array: Any, axes: frozenset[Any]) -> Any:
+    return jax.lax.pcast(array, tuple(axes), to="varying") if axes else array
 
 
 def _quantize(w: Any, format: str, block_size: int) -> Quantized:

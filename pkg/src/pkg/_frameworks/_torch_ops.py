@@ -44,6 +44,8 @@ def _admit(array: Any) -> None:
     # An operator with no rule for tangents would drop them without a word.
     if _forward_ad._current_level >= 0 and _forward_ad.unpack_dual(array).tangent is not None:
         raise NotImplementedError("pkg has no forward-mode gradient in PyTorch; use backward()")
+    if array.requires_grad and torch._C._are_functorch_transforms_active():
+        raise NotImplementedError("pkg has no gradient under torch.func; use backward()")
 
 
 def _weights(q: Quantized) -> tuple[Any, ...]:
