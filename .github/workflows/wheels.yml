@@ -20,6 +20,8 @@ defaults:
 env:
   SPLITWHEEL_SOURCE: "./ci"
   SPLITWHEEL_TOOLKIT: pinned
+  # Only cu11 needs this repository variable: its nvcc comes from Debian's archive.
+  SPLITWHEEL_DEBIAN_MIRROR: ${{ vars.DEBIAN_MIRROR }}
 
 jobs:
   plan:
