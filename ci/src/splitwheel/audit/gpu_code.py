@@ -59,6 +59,18 @@ class GpuCode:
     def lacking(self, sm: int) -> int:
         return sum(count for unit, count in self.general.items() if _status(unit, sm) == "none")
 
+    def has_throughout(self, kind: Kind, target: str) -> bool:
+        """Whether it has this target, and no container falls short of what the target serves."""
+        is_ptx = kind == "ptx"
+        served = (
+            any(
+                i.kind == kind and nvidia.runs_on(i.arch, nvidia.sm_of(target), ptx=is_ptx)
+                for i in unit
+            )
+            for unit in self.general
+        )
+        return target in self.targets(kind) and (self.selects or all(served))
+
     def status(self, sm: int) -> Status:
         found = {_status(unit, sm) for unit in self.general}
         if self.selects:

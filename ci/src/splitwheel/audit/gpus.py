@@ -63,10 +63,12 @@ def cuda_major(native: Native) -> int | None:
     linked = linked_majors(native)
     if len(linked) == 1:
         return linked[0]
-    if native.gpu.ptx_version and native.gpu.ptx_version[0] in _PTX_MAJORS:
-        return _PTX_MAJORS[native.gpu.ptx_version[0]]
-    named = naming.cuda_major(naming.split_name(native.owner.name)[1] or "cpu")
-    return named if named in facts.majors() and (linked or native.gpu.sizes) else None
+    if not linked and not native.gpu.sizes:
+        return None
+    # Each is only a lower bound: a library may embed PTX from an older toolkit.
+    by_ptx = native.gpu.ptx_version and _PTX_MAJORS.get(native.gpu.ptx_version[0])
+    by_name = naming.cuda_major(naming.split_name(native.owner.name)[1] or "cpu")
+    return max((each for each in facts.majors() if each in (by_ptx, by_name)), default=None)
 
 
 def driver_floor(native: Native) -> str | None:

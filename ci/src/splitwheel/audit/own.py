@@ -57,14 +57,8 @@ def _claims(scanned: Scanned, project: Project) -> Iterator[Finding]:
         )
     sass, ptx = nvidia.split_architectures(variant.architectures)
     for native in with_code:
-        code = native.gpu
-        absent = [
-            f"sm_{each}"
-            for each in sass
-            if each not in code.targets("sass")
-            or code.status(nvidia.sm_of(each)) in ("partial", "none")
-        ]
-        absent += [f"compute_{each} PTX" for each in ptx if each not in code.targets("ptx")]
+        absent = [f"sm_{each}" for each in sass if not native.gpu.has_throughout("sass", each)]
+        absent += [f"compute_{t} PTX" for t in ptx if not native.gpu.has_throughout("ptx", t)]
         if absent:
             yield native.finding(
                 "missing-architecture",

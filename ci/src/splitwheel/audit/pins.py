@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from packaging.requirements import Requirement
 
-from splitwheel.audit import supply
+from splitwheel.audit import gpus, supply
 from splitwheel.audit.findings import Finding, listed
-from splitwheel.audit.gpus import linked_majors
 from splitwheel.audit.linkage import Linkage
 from splitwheel.audit.scan import Scanned
 from splitwheel.templates.backend import facts
@@ -16,6 +15,8 @@ from splitwheel.templates.backend.naming import cuda_major, split_name
 def check(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
     links = [link for native in scanned.natives for link in linkage.links(native)]
     linked = {link.provider for link in links if link.source in ("sibling", "requirement")}
+    if any(name.startswith("nvidia-") for name in linked if name):
+        linked.add("cuda-toolkit")
     for declared in supply.requirements(scanned):
         yield from _pin(scanned, declared, linkage, is_linked=declared.name in linked)
         yield from _required_major(scanned, declared, is_linked=declared.name in linked)
@@ -45,7 +46,7 @@ def _pin(
             "Build both from the same version.",
         )
     is_pair = supply.is_library_of(declared.name, scanned.name)
-    is_nvidia = declared.name.startswith("nvidia-")
+    is_nvidia = declared.name.startswith(("nvidia-", "cuda-toolkit"))
     if (
         (is_pair or (is_linked and not is_nvidia))
         and not declared.extra
@@ -67,7 +68,7 @@ def _required_major(
     requirement, name = declared.requirement, declared.name
     base, variant = split_name(name)
     unsuffixed = {c.distribution: c for c in supply.components("linux") if c.major >= 13}
-    if variant == "cu13" and base in unsuffixed:
+    if supply.is_placeholder(name):
         yield scanned.finding(
             "cuda-mismatch",
             "warning" if declared.extra else "error",
@@ -98,7 +99,7 @@ def _required_major(
             f"Requires {_text(requirement)}, which admits the next CUDA major and its new SONAMEs.",
             "Add an upper bound.",
         )
-    elif is_numbered and is_linked and unsuffixed[name].major not in majors:
+    elif is_numbered and is_linked and name in unsuffixed and unsuffixed[name].major not in majors:
         yield scanned.finding(
             "cuda-mismatch",
             "error",
@@ -111,13 +112,17 @@ def _linked_major(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
     _, variant = split_name(scanned.name)
     if variant is None:
         return
-    using = {each: majors for each in scanned.natives if (majors := linked_majors(each))}
+    using = {each: majors for each in scanned.natives if (majors := gpus.linked_majors(each))}
+    for native in scanned.natives:
+        # With cudart linked statically, the PTX still dates the toolkit.
+        if native not in using and (major := gpus.cuda_major(native)):
+            using[native] = [major]
     wrong = [each for each, majors in using.items() if cuda_major(variant) not in majors]
     for native in wrong:
         is_certain = (variant != "cpu" and len(wrong) == len(using)) or linkage.is_essential(native)
         yield native.finding(
             "cuda-mismatch",
             "error" if is_certain else "warning",
-            f"Links CUDA {listed(map(str, using[native]))}, but the wheel's name says {variant}.",
+            f"Uses CUDA {listed(map(str, using[native]))}, but the wheel's name says {variant}.",
             "Build it with the toolkit that the name promises, or change the suffix.",
         )

@@ -28,7 +28,9 @@ STATIC = "static libraries"
 LIBRARY_NAME = re.compile(r"\.(so(\.\d+)*|dll|pyd|dylib)$", re.IGNORECASE)
 _IN_MEMORY_BYTES = 8 * 2**20
 _TEXT_BYTES = 2**20
-_MACH_O = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba\xbe\0\0\0")
+# A Java class has the same magic, but a larger number after it.
+_UNIVERSAL = [b"\xca\xfe\xba\xbe" + count.to_bytes(4) for count in range(1, 5)]
+_MACH_O = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", *_UNIVERSAL)
 _SYMBOL_SECTION = re.compile(r"\.(symtab|strtab|z?debug_.*)")
 _OPAQUE_GPU_SECTIONS = (".cask_resource", ".hip_fatbin")  # cuBLAS's own format, and AMD's
 _PRELOAD = re.compile(rb"CDLL|cdll|LoadLibrary|load_library|dlopen")
@@ -221,7 +223,7 @@ class _Unpacked:
 def _scan_binary(
     scanned: Scanned, member: Member, chunks: Iterator[tuple[bytes, int]], *, is_copy: bool
 ) -> bool:
-    """False for an ELF file that is never loaded, such as an object file or a cubin."""
+    """False for what the system's loader never opens: an object file, a cubin, a .NET assembly."""
     with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
         unpacked = _Unpacked(member, chunks, file)
         try:

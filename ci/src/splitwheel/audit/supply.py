@@ -68,7 +68,12 @@ def components_with(library: str, platform: Platform) -> tuple[facts.Component, 
 
 
 def may_supply(name: str) -> bool:
-    return name not in _SUPPLY_NOTHING
+    return name not in _SUPPLY_NOTHING and not is_placeholder(name)
+
+
+def is_placeholder(name: str) -> bool:
+    """NVIDIA holds names such as nvidia-cublas-cu13, but the wheels have no suffix."""
+    return any(name == f"{each.distribution}-cu{each.major}" for each in components("linux"))
 
 
 def is_library_of(name: str, thin: str) -> bool:
@@ -84,11 +89,15 @@ def requirements(scanned: Scanned, platform: Platform | None = None) -> Iterator
         for tag in scanned.wheel.tags
         if re.fullmatch(r"cp3\d+", tag.interpreter) and tag.abi.startswith("cp")
     ]
-    environments = [_environment(each, python) for each in where for python in exact or _PYTHONS]
+    pythons = exact or _PYTHONS
+    environments = [_environment(each, python) for each in where for python in pythons]
     for requirement in scanned.wheel.requirements:
         extras = re.findall(r'extra == "([^"]+)"', str(requirement.marker))[:16]
+        relevant = (
+            environments if "python" in str(requirement.marker) else environments[:: len(pythons)]
+        )
         for extra in ("", *extras):
-            if any(_holds(requirement, each | {"extra": extra}) for each in environments):
+            if any(_holds(requirement, each | {"extra": extra}) for each in relevant):
                 yield Declared(requirement, canonicalize_name(extra) or None)
                 if not extra:
                     break

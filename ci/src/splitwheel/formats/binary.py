@@ -9,6 +9,9 @@ from splitwheel.errors import InputError
 
 MAX_TABLE_BYTES = 64 * 2**20
 MAX_NAMES = 1_000_000
+MAX_FILE_NAME = 4096
+
+Kind = Literal["library", "executable", "object"]
 
 
 class FormatError(InputError):
@@ -32,7 +35,7 @@ class Import:
 class Binary:
     system: Literal["linux", "win32"]
     machine: str  # as in a Linux wheel's tag, on Windows too
-    kind: Literal["library", "executable", "object"]
+    kind: Kind
     sections: tuple[Section, ...]
     soname: str | None = None
     needed: tuple[str, ...] = ()  # at load time, so without delay-loaded DLLs
@@ -40,6 +43,10 @@ class Binary:
     imports: tuple[Import, ...] = ()  # without weak ones, which may stay unresolved
     exports: frozenset[str] | None = None  # None if the file does not say
     needed_versions: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by library
+
+    def __post_init__(self) -> None:
+        if any(len(name) > MAX_FILE_NAME for name in (*self.needed, self.soname or "")):
+            raise FormatError("it names a library that is longer than any path")
 
 
 class Source:
@@ -49,7 +56,7 @@ class Source:
         self._file = file
         self.size = file.seek(0, os.SEEK_END)
         self._names_left = MAX_NAMES
-        self._name_bytes_left = MAX_TABLE_BYTES
+        self._name_bytes_left = min(MAX_TABLE_BYTES, 4 * self.size)
 
     def require(self, offset: int, size: int, what: str) -> None:
         if offset < 0 or size < 0 or offset + size > self.size:

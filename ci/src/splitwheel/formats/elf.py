@@ -4,9 +4,9 @@ pyelftools builds an object for each symbol, which is most of `auditwheel show`'
 is the tests' oracle.
 """
 
-from typing import IO, Literal, NamedTuple
+from typing import IO, NamedTuple
 
-from splitwheel.formats.binary import Binary, FormatError, Import, Section, Source
+from splitwheel.formats.binary import Binary, FormatError, Import, Kind, Section, Source
 
 MAGIC = b"\x7fELF"
 
@@ -110,7 +110,7 @@ class _Reader:
             needed_versions={library: tuple(names) for library, names in by_library.items()},
         )
 
-    def kind(self, soname: str | None) -> Literal["library", "executable"]:
+    def kind(self, soname: str | None) -> Kind:
         has_interpreter = any(segment.type == _PT_INTERP for segment in self.segments)
         is_program = self.type == _ET_EXEC or (has_interpreter and soname is None)
         return "executable" if is_program else "library"
@@ -174,11 +174,12 @@ class _Reader:
         indexes = [(0,)] * count
         if versym := by_type.get(_SHT_VERSYM):
             indexes = self.source.table(self.order + "H", versym.offset, count, "the version table")
-        imports, exports = [], set()
+        imports: dict[Import, None] = {}
+        exports = set()
         for (name, info, section), (index,) in zip(rows, indexes, strict=True):
             if section and info >> 4 != _STB_LOCAL:
                 exports.add(self.source.name(strings, name))
             elif not section and info >> 4 == _STB_GLOBAL:
                 library, _ = versions.get(index & 0x7FFF, (None, None))
-                imports.append(Import(self.source.name(strings, name), library))
+                imports[Import(self.source.name(strings, name), library)] = None
         return tuple(imports), frozenset(exports)

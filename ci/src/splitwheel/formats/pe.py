@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Iterator
 from typing import IO, Any
 
-from splitwheel.formats.binary import Binary, FormatError, Import, Section, Source
+from splitwheel.formats.binary import Binary, FormatError, Import, Kind, Section, Source
 
 MAGIC = b"MZ"
 
@@ -39,6 +39,8 @@ class _Reader:
         directories = start + 24 + (108 if self.format == _PE32_PLUS else 92)
         present, exports, imports = source.unpack("<II4xI", directories, "the PE header")
         self.exports_at, self.imports_at = exports * (present > 0), imports * (present > 1)
+        (runtime,) = source.unpack("<I", directories + 4 + 14 * 8, "the PE header")
+        self.is_managed = present > 14 and runtime > 0
         self.symbols = Section(".symtab", symbols_at, symbols * 18)
         self.rows = source.table(
             "<8sIIII16x", start + 24 + optional_size, count, "the section table"
@@ -49,10 +51,13 @@ class _Reader:
         sections = self.sections()
         soname, exports = self.exports()
         needed, imports = self.imports()
+        kind: Kind = "library" if self.flags & _IS_DLL else "executable"
+        if self.is_managed and set(needed) <= {"mscoree.dll"}:
+            kind = "object"  # a .NET assembly, which runs on any platform
         return Binary(
             system="win32",
             machine=_MACHINES.get(self.machine, f"machine {self.machine}"),
-            kind="library" if self.flags & _IS_DLL else "executable",
+            kind=kind,
             sections=sections,
             soname=soname,
             needed=needed,

@@ -1,0 +1,132 @@
+"""Tiny real binaries, wheels made of them, and the audit run on those in this process."""
+
+import base64
+import hashlib
+import re
+import tempfile
+import zipfile
+from functools import cache
+from pathlib import Path
+
+import support
+from splitwheel import config, platforms, toolkit
+from splitwheel.audit import gpus, run
+
+LINUX = "py3-none-manylinux_2_41_x86_64"  # new enough for whatever the system's cc makes
+WINDOWS = "py3-none-win_amd64"
+KERNEL = "__global__ void kernel_NAME() {}"
+
+
+def _compile(command, source, suffix, files, arguments):
+    with tempfile.TemporaryDirectory() as folder:
+        for name, data in ((f"source{suffix}", source.encode()), *files):
+            Path(folder, name).write_bytes(data)
+        inputs = [f"source{suffix}", *(f"./{name}" for name, _ in files)]
+        support.run(*command, *inputs, *arguments, "-o", "out.bin", cwd=folder)
+        return Path(folder, "out.bin").read_bytes()
+
+
+@cache
+def library(soname, source="int unused;", *flags, links=()):
+    """An ELF library. `links` holds (file name, bytes) of libraries and objects."""
+    named = [f"-Wl,-soname,{soname}"] if soname else []
+    return _compile(
+        ["cc", "-shared", "-fPIC", "-Wl,--no-as-needed"], source, ".c", links, [*named, *flags]
+    )
+
+
+def needing(*sonames, soname="libdemo.so", source="int unused;", flags=()):
+    """A library that needs others, which export nothing of interest."""
+    return library(soname, source, *flags, links=tuple((name, library(name)) for name in sonames))
+
+
+def extension(name, *sonames):
+    return needing(*sonames, soname=None, source=f"void PyInit_{name}(void) {{}}")
+
+
+@cache
+def dll(name, source="int unused;", *flags, links=()):
+    compiler = toolkit.toolchain(platforms.named("win-amd64"), None).variables["CXX"]
+    with tempfile.TemporaryDirectory() as folder:
+        for file, data in (("source.cpp", source.encode()), *links):
+            Path(folder, file).write_bytes(data)
+        inputs = ["source.cpp", *(file for file, _ in links)]
+        support.run(compiler, "-shared", *inputs, *flags, "-o", name, cwd=folder)
+        return Path(folder, name).read_bytes()
+
+
+@cache
+def gpu_object(targets, *flags, release="12.9", source=KERNEL):
+    """An object file. `targets` are like "sm_80 compute_90"."""
+    variables = toolkit.toolchain(platforms.native(), release).variables
+    codes = [
+        f"-gencode=arch=compute_{each.partition('_')[2]},code={each}" for each in targets.split()
+    ]
+    command = [variables["CUDACXX"], "-ccbin", variables["CUDAHOSTCXX"], "-c", "-Xcompiler=-fPIC"]
+    source = source.replace("NAME", re.sub(r"\W", "_", targets))
+    return _compile(command, source, ".cu", (), [*codes, *flags])
+
+
+def gpu_library(*objects, soname="libdemo.so", cudart="libcudart.so.12"):
+    links = [(f"{number}.o", data) for number, data in enumerate(objects)]
+    return library(soname, links=(*links, (cudart, library(cudart))))
+
+
+def make_wheel(
+    folder, name="demo", files=(), *, version="1.0", tag=LINUX, requires=(), metadata=""
+):
+    """A valid wheel. `files` maps member names to text or bytes, and may replace the metadata."""
+    stem = f"{name.replace('-', '_')}-{version}"
+    headers = [f"Metadata-Version: 2.4\nName: {name}\nVersion: {version}\n", metadata]
+    members = {
+        f"{stem}.dist-info/METADATA": "".join(
+            [*headers, *(f"Requires-Dist: {r}\n" for r in requires)]
+        ),
+        f"{stem}.dist-info/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n",
+        **dict(files),
+    }
+    members = {
+        k: v.encode() if isinstance(v, str) else v for k, v in members.items() if v is not None
+    }
+    record = "".join(
+        f"{member},sha256={_digest(data)},{len(data)}\n" for member, data in members.items()
+    )
+    members.setdefault(f"{stem}.dist-info/RECORD", f"{record}{stem}.dist-info/RECORD,,\n".encode())
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"{stem}-{tag}.whl"
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for member, data in members.items():
+            archive.writestr(member, data)
+    return path
+
+
+def _digest(data):
+    return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
+
+
+def make_project(folder, settings="[tool.splitwheel.variants.cpu]"):
+    """The configuration of a project whose wheels are libdemo-* and demo-*, at version 1.0."""
+    for name, rest in (
+        ("libdemo", f'[tool.splitwheel]\nthin = "../demo"\n{settings}'),
+        ("demo", ""),
+    ):
+        (folder / name).mkdir(parents=True)
+        (folder / name / "pyproject.toml").write_text(f'[project]\nname = "{name}"\n{rest}\n')
+    (folder / "dependencies.yaml").touch()
+    (folder / "VERSION").write_text("1.0\n")
+    return config.load(folder)
+
+
+def audit(*inputs, gpu=None, driver=None, **options):
+    machine = gpus.Machine.parse(gpu, driver)
+    return run.audit([str(each) for each in inputs], run.Options(machine=machine, **options))
+
+
+def verdicts(report):
+    """Such as {"error undeclared-library"}."""
+    return {f"{each.severity} {each.code}" for each in report.findings}
+
+
+def said(report, code):
+    """The text of all findings with that code."""
+    return "\n".join(f"{f.file}: {f.message} {f.fix}" for f in report.findings if f.code == code)
