@@ -13,3 +13,5 @@ set_target_properties(
              CUDA_VISIBILITY_PRESET hidden
              VISIBILITY_INLINES_HIDDEN ON
              CUDA_RUNTIME_LIBRARY Shared)
+# Otherwise the architectures compile one after another.
+target_compile_options(pkg_cuda PRIVATE $<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:--threads=0>)

@@ -119,11 +119,10 @@ void linear(const LinearProblem& problem, int32_t device, void* stream) {
   const bool aligned = is_aligned(problem.x, 16) && is_aligned(problem.codes, 16) &&
                        is_aligned(problem.y, 4) && shape.in_features % 8 == 0;
   const LinearKernel kernel = choose_kernel(shape, aligned, device);
-  launch<LinearArgs>(
-      kernel, divide_up(shape.rows, kernel.rows) * divide_up(shape.out_features, kernel.features),
-      {weights, problem.x, problem.bias, problem.y, shape.rows, shape.out_features,
-       shape.in_features, shape.dtype, aligned, kernel.features, kernel.stages},
-      stream);
+  launch<LinearArgs>(kernel, blocks_of(kernel, shape),
+                     {weights, problem.x, problem.bias, problem.y, shape.rows, shape.out_features,
+                      shape.in_features, shape.dtype, aligned, kernel.features, kernel.stages},
+                     stream);
 }
 
 }  // namespace pkg::detail::cuda

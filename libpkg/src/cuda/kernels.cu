@@ -16,7 +16,7 @@ template <class Layout>
 LinearKernel fit_mma(pkg_dtype dtype, int features, int shared_bytes) {
   const Layout layout(features);
   const int stages = std::min((shared_bytes - kPipelineOffset) / layout.stage_bytes, kMaxStages);
-  const int sums_bytes = Layout::kSlices * Layout::kRows * (layout.lines + 4) * 4;
+  const int sums_bytes = Layout::kSlices * Layout::kRows * layout.sums_pitch * 4;
   const int bytes = kPipelineOffset + std::max(stages * layout.stage_bytes, sums_bytes);
   return {{dtype == PKG_FLOAT16 ? linear_mma<Half, Layout> : linear_mma<Bfloat, Layout>,
            layout.consumers + Layout::kProducers, bytes},
@@ -25,14 +25,13 @@ LinearKernel fit_mma(pkg_dtype dtype, int features, int shared_bytes) {
           bytes <= shared_bytes ? stages : 0};
 }
 
-template <int kRows, int kFeatures>
+template <int kRows>
 LinearKernel describe_wgmma(pkg_dtype dtype) {
-  using Layout = WgmmaLayout<kRows, kFeatures>;
-  return {{dtype == PKG_FLOAT16 ? linear_wgmma<Half, kRows, kFeatures>
-                                : linear_wgmma<Bfloat, kRows, kFeatures>,
+  using Layout = WgmmaLayout<kRows>;
+  return {{dtype == PKG_FLOAT16 ? linear_wgmma<Half, kRows> : linear_wgmma<Bfloat, kRows>,
            Layout::kThreads, Layout::kSharedBytes},
           kRows,
-          kFeatures};
+          Layout::kFeatures};
 }
 
 }  // namespace
@@ -63,15 +62,20 @@ LinearKernel wmma_kernel(pkg_dtype dtype) {
 }
 
 LinearKernel mma_kernel(pkg_dtype dtype, int64_t rows, int features, int shared_bytes) {
-  if (rows <= 8) return fit_mma<MmaLayout<1, 2, 256, 128, 128>>(dtype, features, shared_bytes);
-  if (rows <= 16) return fit_mma<MmaLayout<2, 2, 256, 128, 128>>(dtype, features, shared_bytes);
-  return fit_mma<MmaLayout<4, 2, 256, 128, 128>>(dtype, features, shared_bytes);
+  if (rows <= 8) return fit_mma<MmaLayout<8, 512, 128>>(dtype, features, shared_bytes);
+  if (rows <= 16) return fit_mma<MmaLayout<16, 512, 128>>(dtype, features, shared_bytes);
+  if (features <= 64) {
+    // Deeper stages give a narrow block as many warps as a wide one has.
+    const LinearKernel deep = fit_mma<MmaLayout<32, 512, 64>>(dtype, features, shared_bytes);
+    if (deep.stages >= 2) return deep;
+  }
+  return fit_mma<MmaLayout<32, 256, 128>>(dtype, features, shared_bytes);
 }
 
 LinearKernel wgmma_kernel(pkg_dtype dtype, int64_t rows) {
-  if (rows <= 64) return describe_wgmma<64, 128>(dtype);
-  if (rows <= 128) return describe_wgmma<128, 128>(dtype);
-  return describe_wgmma<256, 128>(dtype);
+  if (rows <= 64) return describe_wgmma<64>(dtype);
+  if (rows <= 128) return describe_wgmma<128>(dtype);
+  return describe_wgmma<256>(dtype);
 }
 
 }  // namespace pkg::detail::cuda

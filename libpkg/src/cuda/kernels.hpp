@@ -81,11 +81,11 @@ LinearKernel tiled_kernel();
 LinearKernel wmma_kernel(pkg_dtype dtype);
 
 // The pipelined kernels take 16-bit types, aligned arrays, and a depth that is a positive multiple
-// of 64 and at most this.
-constexpr int64_t kMaxPipelinedDepth = int64_t{1} << 30;
+// of 64 and at most this, which keeps offsets within a tile to 32 bits.
+constexpr int64_t kMaxPipelinedDepth = int64_t{1} << 22;
 
 // For few rows, from compute capability 8.0. `features` is a multiple of 16, up to 128. It gets as
-// many stages as fit in `shared_bytes`.
+// many stages as fit in `shared_bytes`, and is of no use with fewer than two.
 LinearKernel mma_kernel(pkg_dtype dtype, int64_t rows, int features, int shared_bytes);
 
 // For many rows, on sm_90a. Also needs an even out_features.

@@ -10,16 +10,18 @@
 
 namespace pkg::detail::cuda {
 
-// The ring's stages hold 64 columns of x. Weights arrive with every fourth, 256 columns at a time,
+// The ring's stages hold 64 columns of x. With every fourth comes a slab of 256 columns of weights,
 // which makes whole cache lines of codes.
-template <int kRows, int kFeatures>
+template <int kRows>
 struct WgmmaLayout {
+  static constexpr int kFeatures = 128;
   static constexpr int kConsumers = kFeatures * 2;
   static constexpr int kProducers = 128;
   static constexpr int kThreads = kConsumers + kProducers;
-  static constexpr int kStages = kRows == 256 ? 4 : kFeatures > 128 ? 5 : 8;
+  static constexpr int kStages = kRows == 256 ? 4 : 8;
   static constexpr int kStageBytes = kRows * 128;
-  static constexpr int kSlabs = (kStages + 2) / 4 + 1;
+  // One more than the ring spans, so a free stage implies a free slab.
+  static constexpr int kSlabs = kStages / 4 + 1;
   static constexpr int kScalesOffset = kFeatures * 128;
   static constexpr int kSlabBytes = kScalesOffset + kFeatures * scale_pitch(256);
   static constexpr int kSlabsOffset = kPipelineOffset + kStages * kStageBytes;
@@ -89,13 +91,12 @@ constexpr bool kHasWgmma = true;
 constexpr bool kHasWgmma = false;
 #endif
 
-// Needs an even number of features, and y aligned to 4 bytes.
-template <class T, int kRows, int kFeatures>
-__global__ void __launch_bounds__(kHasWgmma ? WgmmaLayout<kRows, kFeatures>::kThreads
-                                            : kAbsentKernelThreads,
+template <class T, int kRows>
+__global__ void __launch_bounds__(kHasWgmma ? WgmmaLayout<kRows>::kThreads : kAbsentKernelThreads,
                                   1) linear_wgmma([[maybe_unused]] const LinearArgs args) {
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL)
-  using Layout = WgmmaLayout<kRows, kFeatures>;
+  using Layout = WgmmaLayout<kRows>;
+  constexpr int kFeatures = Layout::kFeatures;
   extern __shared__ __align__(1024) uint8_t shared[];
   const float entry = kTables[args.weights.format].values[threadIdx.x % 16];
   const Corner corner = corner_of_block<kRows>(args, kFeatures);
@@ -111,17 +112,19 @@ __global__ void __launch_bounds__(kHasWgmma ? WgmmaLayout<kRows, kFeatures>::kTh
   Ring ring(address_of(shared), Layout::kStages);
   ring.set_up(Layout::kProducers, Layout::kConsumers);
   if (threadIdx.x >= Layout::kConsumers) {
-    if constexpr (kRows * kFeatures == 32768)
-      asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRows == 256 ? 56 : 32));
+    // 256 rows of sums need registers that the producers can spare.
+    if constexpr (kRows == 256) asm volatile("setmaxnreg.dec.sync.aligned.u32 56;");
     const Producer<Layout::kProducers> producer(args, threadIdx.x - Layout::kConsumers);
 #pragma unroll 1
     for (unsigned step = 0; step < steps; ++step, ring.advance()) {
       const uint32_t k = step * 64;
       ring.wait_until_empty();
-      if (step % 4 == 0) {
-        producer.template copy_codes<256, kFeatures>(slab_of(step), corner.feature, features, k);
-        producer.template copy_scales<256>(slab_of(step) + Layout::kScalesOffset, corner.feature,
-                                           features, k);
+      // Weights come a step early, as consumers decode ahead.
+      if (step == 0 || (step % 4 == 3 && step + 1 < steps)) {
+        const uint32_t slab = slab_of(step + 1), column = (step + 1) / 4 * 256;
+        producer.template copy_codes<256, kFeatures>(slab, corner.feature, features, column);
+        producer.template copy_scales<256, kFeatures>(slab + Layout::kScalesOffset, corner.feature,
+                                                      features, column);
       }
       producer.template copy_x<64, kRows, 1>(stages + ring.stage() * Layout::kStageBytes,
                                              corner.row, rows, k);
@@ -130,8 +133,7 @@ __global__ void __launch_bounds__(kHasWgmma ? WgmmaLayout<kRows, kFeatures>::kTh
     return producer.drain();
   }
 
-  if constexpr (kRows * kFeatures == 32768)
-    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRows == 256 ? 224 : 112));
+  if constexpr (kRows == 256) asm volatile("setmaxnreg.inc.sync.aligned.u32 224;");
   // Lines g and g + 8 of a warp's fragment are its features 2 g and 2 g + 1.
   const int feature = threadIdx.x / 4 * 2;
   const PairTable<T> table(shared, entry, Layout::kConsumers);
@@ -139,30 +141,41 @@ __global__ void __launch_bounds__(kHasWgmma ? WgmmaLayout<kRows, kFeatures>::kTh
   const int scale_shift = args.weights.block_shift > 5;
 
   float sums[kRows / 64][32] = {};
+  uint32_t pairs[8];
+  float scales[2];
+  // Looks up the 32 columns of one piece.
+  const auto fetch = [&](unsigned piece) {
+    const uint32_t slab = slab_of(piece / 2);
+    const uint32_t codes_at = slab + feature * 128 + (piece ^ (feature / 2)) % 8 * 16;
+    const uint32_t scales_at = slab + Layout::kScalesOffset +
+                               scale_line(feature) * scale_pitch(256) +
+                               (piece % 8 >> scale_shift) * 4;
+    const uint4 even = load_vector(codes_at), odd = load_vector(codes_at + 128);
+    scales[0] = load_float(scales_at);
+    scales[1] = load_float(scales_at + 8 * scale_pitch(256));
+    const uint32_t codes[8] = {even.x, odd.x, even.y, odd.y, even.z, odd.z, even.w, odd.w};
+#pragma unroll
+    for (int i = 0; i < 8; ++i) pairs[i] = table.look_up(codes[i], selector);
+  };
+  ring.wait_until_full();
+  fetch(0);
   Ring previous = ring;
 #pragma unroll 1
   for (unsigned step = 0; step < steps; ++step, previous = ring, ring.advance()) {
+    // Descriptors take 18 bits of an address, in units of 16 bytes.
     const uint32_t x = (stages + ring.stage() * Layout::kStageBytes) % (1 << 18) / 16;
     ring.wait_until_full();
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const int piece = step % 4 * 2 + half;
-      const uint32_t codes_at = slab_of(step) + feature * 128 + (piece ^ (feature / 2 % 8)) * 16;
-      const uint32_t scales_at = slab_of(step) + Layout::kScalesOffset +
-                                 feature * scale_pitch(256) + (piece >> scale_shift) * 4;
-      const uint4 even = load_vector(codes_at), odd = load_vector(codes_at + 128);
-      const SplitScale<T> scales[2] = {
-          SplitScale<T>(__uint_as_float(load_word(scales_at))),
-          SplitScale<T>(__uint_as_float(load_word(scales_at + scale_pitch(256))))};
-      const uint32_t codes[8] = {even.x, odd.x, even.y, odd.y, even.z, odd.z, even.w, odd.w};
+      const SplitScale<T> split[2] = {SplitScale<T>(scales[0]), SplitScale<T>(scales[1])};
       uint32_t w[8];
 #pragma unroll
-      for (int i = 0; i < 8; ++i) w[i] = table.look_up(codes[i], selector);
-#pragma unroll
-      for (int i = 0; i < 8; ++i) w[i] = scales[i % 2].times(w[i]);
+      for (int i = 0; i < 8; ++i) w[i] = split[i % 2].times(pairs[i]);
+      // The empty statements pin the compiler's register writes and reads outside the products.
 #pragma unroll
       for (uint32_t& word : w) asm volatile("" : "+r"(word)::"memory");
+      fetch(step * 2 + half + 1);
       asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
       for (int i = 0; i < 2; ++i) {

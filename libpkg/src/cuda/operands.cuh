@@ -22,23 +22,37 @@ __device__ __forceinline__ void share_table(pkg_format format, float* table) {
   __syncthreads();
 }
 
-// Weights [k, k + 8) of one feature, with zeros past the end of the row.
+// Eight weights that share a word of codes and a scale, as they do in an aligned problem.
+struct Octet {
+  uint32_t codes;
+  float scale;
+
+  __device__ void decode(const float* table, float* w) const {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) w[i] = table[(codes >> nibble_shift(i)) & 15] * scale;
+  }
+};
+
+// Weights [k, k + 8) of one feature, or zeros past the end of the row.
+__device__ __forceinline__ Octet load_octet(const LinearArgs& args, int64_t feature, int64_t k) {
+  const Weights& weights = args.weights;
+  const int64_t index = min(feature, args.features - 1) * args.depth + k;
+  if (k >= args.depth) return {};
+  return {__ldg(reinterpret_cast<const uint32_t*>(weights.codes) + (index >> 3)),
+          __ldg(weights.scales + (index >> weights.block_shift))};
+}
+
+// The same, decoded, for any problem.
 __device__ __forceinline__ void load_weights(const LinearArgs& args, bool aligned,
                                              const float* table, int64_t feature, int64_t k,
                                              float* w) {
+  if (aligned) return load_octet(args, feature, k).decode(table, w);
   const Weights& weights = args.weights;
   const int64_t index = min(feature, args.features - 1) * args.depth + k;
-  if (aligned && k < args.depth) {
-    const uint32_t word = __ldg(reinterpret_cast<const uint32_t*>(weights.codes) + (index >> 3));
-    const float scale = __ldg(weights.scales + (index >> weights.block_shift));
-#pragma unroll
-    for (int i = 0; i < 8; ++i) w[i] = table[(word >> nibble_shift(i)) & 15] * scale;
-    return;
-  }
 #pragma unroll
   for (int i = 0; i < 8; ++i) {
     w[i] = 0;
-    if (!aligned && k + i < args.depth) {
+    if (k + i < args.depth) {
       w[i] = table[code_at(weights.codes, index + i)] *
              weights.scales[(index + i) >> weights.block_shift];
     }

@@ -7,13 +7,13 @@
 namespace pkg::detail::cuda {
 
 // Shared memory holds the ring's barriers, the table of code pairs, and then the ring.
-constexpr int kMaxStages = 16;
+constexpr int kMaxStages = 8;
 constexpr int kPairTableOffset = 1024;
 constexpr int kPipelineOffset = kPairTableOffset + 256 * 32 * 4;
 
 // A stage keeps one scale for each 64 weights, or for each 32 if blocks are that small. An odd
-// number of words per feature puts neighbours in different banks.
-__host__ __device__ constexpr int scale_pitch(int depth) { return (depth / 32 + 1) * 4; }
+// multiple of 16 bytes per feature puts neighbours in different banks.
+__host__ __device__ constexpr int scale_pitch(int depth) { return depth / 8 + 16; }
 
 #if __CUDA_ARCH__ >= 800
 
@@ -28,12 +28,21 @@ __device__ __forceinline__ uint32_t load_word(uint32_t address) {
   return word;
 }
 
+__device__ __forceinline__ float load_float(uint32_t address) {
+  return __uint_as_float(load_word(address));
+}
+
 __device__ __forceinline__ uint4 load_vector(uint32_t address) {
   uint4 v;
   asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
                : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
                : "r"(address));
   return v;
+}
+
+// Of each 16 features, a stage holds the even ones' scales and then the odd ones'.
+__device__ __forceinline__ uint32_t scale_line(uint32_t feature) {
+  return feature / 16 * 16 + feature % 2 * 8 + feature % 16 / 2;
 }
 
 // A position in the ring. Each stage has two barriers: "full" and, after it, "empty".
@@ -45,7 +54,7 @@ class Ring {
   __device__ void set_up(int producer_threads, int consumer_threads) const {
     if (static_cast<int>(threadIdx.x) < 2 * stages_) {
       asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(barriers_ + 8 * threadIdx.x),
-                   "r"(threadIdx.x % 2 ? consumer_threads / 32 : producer_threads)
+                   "r"(threadIdx.x % 2 ? consumer_threads : producer_threads)
                    : "memory");
     }
     __syncthreads();
@@ -68,9 +77,8 @@ class Ring {
     asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(full()) : "memory");
   }
 
+  // Every consumer thread arrives, not one for each warp, so that racecheck can follow the order.
   __device__ void mark_empty() const {
-    __syncwarp();
-    if (threadIdx.x % 32 != 0) return;
     asm volatile("{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }" ::"r"(full() + 8)
                  : "memory");
   }
@@ -111,40 +119,46 @@ class Producer {
   template <int kDepth, int kMaxLines>
   __device__ void copy_codes(uint32_t to, int64_t feature, int lines, uint32_t k) const {
     const uint8_t* from = args_.weights.codes + (feature * args_.depth + k) / 2;
-    copy_lines<kDepth / 32, kMaxLines>(to, from, depth() / 2, lines, (depth() - k) / 32,
-                                       [](uint32_t line) { return line / 2 % 8; });
+    copy_lines<kDepth / 32, kMaxLines>(
+        from, depth() / 2, lines, (depth() - k) / 32, [to](uint32_t line, uint32_t piece) {
+          return to + line * (kDepth / 2) + (piece ^ (line / 2 % 8)) * 16;
+        });
   }
 
   // Piece p of row r goes to place p ^ (r * kSwizzle % 8) of its line.
   template <int kDepth, int kMaxLines, int kSwizzle>
   __device__ void copy_x(uint32_t to, int64_t row, int lines, uint32_t k) const {
     const auto* from = static_cast<const uint8_t*>(args_.x) + (row * args_.depth + k) * 2;
-    copy_lines<kDepth / 8, kMaxLines>(to, from, depth() * 2, lines, (depth() - k) / 8,
-                                      [](uint32_t line) { return line * kSwizzle % 8; });
+    copy_lines<kDepth / 8, kMaxLines>(
+        from, depth() * 2, lines, (depth() - k) / 8, [to](uint32_t line, uint32_t piece) {
+          return to + line * (kDepth * 2) + (piece ^ (line * kSwizzle % 8)) * 16;
+        });
   }
 
-  template <int kDepth>
+  template <int kDepth, int kMaxLines>
   __device__ void copy_scales(uint32_t to, int64_t feature, int lines, uint32_t k) const {
     const Weights& weights = args_.weights;
-    const uint32_t fine = weights.block_shift == 5;
-    const uint32_t piece = thread_ & ((kDepth / 64 << fine) - 1);
-    const uint32_t step = kThreads / (kDepth / 64) >> fine;
-    k += piece * 64 >> fine;
-    if (k >= depth()) return;
     const uint64_t first = feature * args_.depth + k;
+    if (weights.block_shift == 6 && depth() % 256 == 0 &&
+        reinterpret_cast<uintptr_t>(weights.scales) % 16 == 0) {
+      return copy_lines<kDepth / 256, kMaxLines>(
+          reinterpret_cast<const uint8_t*>(weights.scales + first / 64), depth() / 16, lines,
+          (depth() - k) / 256, [to](uint32_t line, uint32_t piece) {
+            return to + scale_line(line) * scale_pitch(kDepth) + piece * 16;
+          });
+    }
+    // One scale at a time, which suits every block size, and blocks that run across rows.
+    const uint32_t fine = weights.block_shift == 5;
+    const uint32_t piece = thread_ & ((kDepth / 64 << fine) - 1), column = piece * 64 >> fine;
+    if (k + column >= depth()) return;
 #pragma unroll 1
-    for (int line = thread_ / (kDepth / 64) >> fine; line < lines; line += 2 * step) {
-#pragma unroll
-      for (uint32_t i = 0; i < 2; ++i) {
-        const uint32_t own = line + i * step;
-        const uint64_t index = (first + uint64_t{own} * depth()) >> (weights.block_shift & 31);
-        asm volatile(
-            "{ .reg .pred p; setp.lt.s32 p, %2, %3;"
-            "  @p cp.async.ca.shared.global.L2::128B [%0], [%1], 4; }" ::"r"(
-                to + own * scale_pitch(kDepth) + piece * 4),
-            "l"(weights.scales + index), "r"(own), "r"(lines)
-            : "memory");
-      }
+    for (uint32_t line = thread_ / (kDepth / 64) >> fine; static_cast<int>(line) < lines;
+         line += kThreads / (kDepth / 64) >> fine) {
+      const uint64_t index = (first + line * depth() + column) >> (weights.block_shift & 31);
+      asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], 4;" ::"r"(
+                       to + scale_line(line) * scale_pitch(kDepth) + piece * 4),
+                   "l"(weights.scales + index)
+                   : "memory");
     }
   }
 
@@ -153,20 +167,20 @@ class Producer {
  private:
   __device__ uint32_t depth() const { return static_cast<uint32_t>(args_.depth); }
 
-  template <int kPieces, int kMaxLines, class Swizzle>
-  __device__ void copy_lines(uint32_t to, const uint8_t* from, uint32_t pitch, int lines,
-                             uint32_t pieces, Swizzle swizzle) const {
-    constexpr int kStep = kThreads / kPieces;
+  // `place` maps a line and a piece to shared memory. Its pattern repeats every 16 lines.
+  template <int kPieces, int kMaxLines, class Place>
+  __device__ void copy_lines(const uint8_t* from, uint32_t pitch, int lines, uint32_t pieces,
+                             Place place) const {
     const uint32_t piece = thread_ % kPieces, line = thread_ / kPieces;
     const int left = piece < pieces ? lines - static_cast<int>(line) : 0;
-    from += uint64_t{line} * pitch + piece * 16;
+    const uint32_t period = place(16, 0) - place(0, 0);
 #pragma unroll
-    for (uint32_t i = 0; i < kMaxLines; i += kStep) {
+    for (int i = 0; i < kMaxLines; i += kThreads / kPieces) {
       asm volatile(
           "{ .reg .pred p; setp.lt.s32 p, %2, %3;"
           "  @p cp.async.cg.shared.global.L2::128B [%0], [%1], 16; }" ::"r"(
-              to + (line * kPieces + (piece ^ swizzle(line + i % 16))) * 16 + i * kPieces * 16),
-          "l"(from + uint64_t{i} * pitch), "r"(i), "r"(left)
+              place(line + i % 16, piece) + i / 16 * period),
+          "l"(from + ((line + i) * pitch + piece * 16)), "r"(i), "r"(left)
           : "memory");
     }
   }

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <limits>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <string>
 
 #include "cuda/cublas.hpp"
@@ -18,7 +20,7 @@ namespace {
 enum class Path { kSimt, kWmma, kMma, kWgmma };
 
 struct Switches {
-  Path newest_path;
+  std::optional<Path> path;
   bool cublas;
 };
 
@@ -27,14 +29,15 @@ std::string environment(const char* name) {
   return value == nullptr ? "" : value;
 }
 
-Path read_path() {
+std::optional<Path> read_path() {
   const std::string name = environment("PKG_GPU_PATH");
-  if (name.empty() || name == "auto") return Path::kWgmma;
+  if (name.empty() || name == "auto") return std::nullopt;
+  if (name == "wgmma") return Path::kWgmma;
   if (name == "mma") return Path::kMma;
   if (name == "wmma") return Path::kWmma;
   if (name == "simt") return Path::kSimt;
   throw Failure(PKG_ERROR_INVALID_ARGUMENT,
-                "PKG_GPU_PATH is '" + name + "'; it must be auto, mma, wmma or simt");
+                "PKG_GPU_PATH is '" + name + "'; it must be auto, wgmma, mma, wmma or simt");
 }
 
 bool read_cublas() {
@@ -64,9 +67,11 @@ Gpu inspect(int32_t device) {
                       : has(wmma_kernel(PKG_BFLOAT16))  ? Path::kMma
                       : has(wmma_kernel(PKG_FLOAT16))   ? Path::kWmma
                                                         : Path::kSimt;
-  return {std::min(loaded, switches().newest_path),
-          device_attribute(cudaDevAttrMultiProcessorCount, device),
-          device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device)};
+  // Shared memory is taken from the L1 cache, and copies of single scales stall without some.
+  const int shared_bytes =
+      std::min(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device), 195 * 1024);
+  return {std::min(loaded, switches().path.value_or(loaded)),
+          device_attribute(cudaDevAttrMultiProcessorCount, device), shared_bytes};
 }
 
 Gpu gpu_of(int32_t device) {
@@ -87,35 +92,70 @@ bool is_pipelined(const Gpu& gpu, const LinearShape& shape) {
          shape.in_features % 64 == 0 && shape.in_features <= kMaxPipelinedDepth;
 }
 
-// A processor runs one block at a time, so blocks are sized to fill whole waves.
-LinearKernel fit_few_rows(const Gpu& gpu, const LinearShape& shape) {
-  const int64_t tiles = divide_up(shape.out_features, 16) * divide_up(shape.rows, 32);
-  for (int64_t most = 8;; --most) {
-    const int64_t waves = divide_up(tiles, most * gpu.processors);
-    const int features = 16 * static_cast<int>(divide_up(tiles, waves * gpu.processors));
+// The estimates below are microseconds, fitted to an H100. They only rank the choices, so on other
+// GPUs it is their ratios that must hold.
+struct Choice {
+  LinearKernel kernel;
+  double time;
+};
+
+// A processor runs one block at a time, and a block takes `step_time` for each 64 columns.
+Choice estimate(const Gpu& gpu, const LinearShape& shape, const LinearKernel& kernel,
+                double step_time) {
+  const int64_t waves = divide_up(blocks_of(kernel, shape), gpu.processors);
+  const double block_time = 2.5 + step_time * static_cast<double>(shape.in_features / 64);
+  return {kernel, static_cast<double>(waves) * block_time};
+}
+
+double estimate_cublas(const Gpu& gpu, const LinearShape& shape) {
+  const double weights = static_cast<double>(shape.out_features * shape.in_features);
+  const double rows = static_cast<double>(std::max<int64_t>(shape.rows, 256));
+  return 5 + weights / gpu.processors * (1.15e-4 + rows * 3.3e-7);
+}
+
+// Needs a pipelined shape.
+Choice fastest(const Gpu& gpu, const LinearShape& shape) {
+  Choice best = {wmma_kernel(shape.dtype), std::numeric_limits<double>::infinity()};
+  const auto consider = [&](const LinearKernel& kernel, double step_time) {
+    const Choice choice = estimate(gpu, shape, kernel, step_time);
+    if (choice.time < best.time) best = choice;
+  };
+  for (int features = 16; features <= 128; features += 16) {
     const LinearKernel kernel = mma_kernel(shape.dtype, shape.rows, features, gpu.shared_bytes);
-    if (kernel.stages >= 2 || most == 1) return kernel;
+    if (kernel.stages >= 2) consider(kernel, 0.06 + 0.0017 * features);
   }
+  if (gpu.path == Path::kWgmma && shape.rows > 32 && shape.out_features % 2 == 0) {
+    if (switches().path == Path::kWgmma) return {wgmma_kernel(shape.dtype, shape.rows), 0};
+    for (const int rows : {64, 128, 256}) {
+      consider(wgmma_kernel(shape.dtype, rows), 0.36 + 0.0016 * rows);
+    }
+  }
+  return best;
 }
 
 }  // namespace
 
+int64_t blocks_of(const LinearKernel& kernel, const LinearShape& shape) {
+  return divide_up(shape.rows, kernel.rows) * divide_up(shape.out_features, kernel.features);
+}
+
 LinearKernel choose_kernel(const LinearShape& shape, bool aligned, int32_t device) {
   const Gpu gpu = gpu_of(device);
-  if (aligned && is_pipelined(gpu, shape)) {
-    if (gpu.path == Path::kWgmma && shape.rows > 32 && shape.out_features % 2 == 0) {
-      return wgmma_kernel(shape.dtype, shape.rows);
-    }
-    return fit_few_rows(gpu, shape);
-  }
+  if (aligned && is_pipelined(gpu, shape)) return fastest(gpu, shape).kernel;
   if (has_tensor_cores(gpu, shape.dtype) && shape.rows > 4) return wmma_kernel(shape.dtype);
-  return shape.rows <= (aligned ? 16 : 4) ? vector_kernel(shape.rows, aligned) : tiled_kernel();
+  return shape.rows <= (aligned ? 24 : 4) ? vector_kernel(shape.rows, aligned) : tiled_kernel();
 }
 
 bool prefers_cublas(const LinearShape& shape, int32_t device) {
   const Gpu gpu = gpu_of(device);
-  if (shape.dtype == PKG_BFLOAT16 && !has_tensor_cores(gpu, shape.dtype)) return false;
-  return shape.rows > 64 && switches().cublas && cublas::is_available();
+  if (shape.rows <= 32 || !switches().cublas) return false;
+  bool pays = shape.dtype != PKG_BFLOAT16;  // cuBLAS has bfloat16 only on tensor cores
+  if (is_pipelined(gpu, shape)) {
+    pays = estimate_cublas(gpu, shape) < fastest(gpu, shape).time;
+  } else if (has_tensor_cores(gpu, shape.dtype)) {
+    pays = shape.rows > 64;
+  }
+  return pays && cublas::is_available();
 }
 
 }  // namespace pkg::detail::cuda

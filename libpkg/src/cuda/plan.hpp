@@ -8,7 +8,9 @@
 
 namespace pkg::detail::cuda {
 
-// Both need `device` to be current. `aligned` is as in LinearArgs.
+int64_t blocks_of(const LinearKernel& kernel, const LinearShape& shape);
+
+// These two need `device` to be current. `aligned` is as in LinearArgs.
 LinearKernel choose_kernel(const LinearShape& shape, bool aligned, int32_t device);
 
 // Whether cuBLAS is there, and dequantising for it beats the fused kernel.

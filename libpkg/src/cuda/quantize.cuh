@@ -120,12 +120,14 @@ __global__ void __launch_bounds__(kQuantizeThreads) quantize_tile(const Quantize
       if (threadIdx.x % 32 == 0) of_warp[(pass * kStride + own) / kPerWarp] = largest[pass];
     }
     __syncthreads();
+    uint32_t bits = of_warp[threadIdx.x % (kValuesPerTile / kPerWarp)];
 #pragma unroll 1
-    for (int other = 1; other < block_size / kPerWarp; ++other) {
+    for (int distance = block_size / kPerWarp / 2; distance > 0; distance /= 2) {
+      bits = max(bits, __shfl_xor_sync(kAllLanes, bits, distance));
+    }
 #pragma unroll
-      for (int pass = 0; pass < kPasses; ++pass) {
-        largest[pass] = max(largest[pass], of_warp[((pass * kStride + own) / kPerWarp) ^ other]);
-      }
+    for (int pass = 0; pass < kPasses; ++pass) {
+      largest[pass] = __shfl_sync(kAllLanes, bits, (pass * kStride + own) / kPerWarp);
     }
   }
 

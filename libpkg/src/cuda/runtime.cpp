@@ -103,6 +103,7 @@ void check(cudaError_t error, const char* action) {
     case cudaErrorInvalidDeviceFunction:
     case cudaErrorUnsupportedPtxVersion:
     case cudaErrorJitCompilerNotFound:
+    case cudaErrorJitCompilationDisabled:
       throw Failure(PKG_ERROR_UNSUPPORTED, diagnose_missing_code() + detail);
     default:
       throw Failure(error == cudaErrorMemoryAllocation ? PKG_ERROR_OUT_OF_MEMORY : PKG_ERROR_CUDA,
@@ -145,8 +146,12 @@ void launch(const void* function, int64_t blocks, int threads, int shared_bytes,
     throw Failure(PKG_ERROR_UNSUPPORTED, "the arrays are too large for one GPU call; split them");
   }
   if (shared_bytes > 48 * 1024) {
-    // Every time, as the setting belongs to a context, and the caller may reset or replace that.
-    check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
+    // Every time, as the setting belongs to a context, which the caller may reset or replace.
+    // Always to the most, or one thread could lower it just before another's launch.
+    int device = 0;
+    check(cudaGetDevice(&device), "find the current GPU");
+    const int most = device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device);
+    check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, most),
           "reserve shared memory");
   }
   check(cudaLaunchKernel(function, dim3(static_cast<unsigned>(blocks)),

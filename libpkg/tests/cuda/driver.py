@@ -14,7 +14,20 @@ from concurrent.futures import ThreadPoolExecutor
 from ctypes import byref, c_int64, c_size_t, c_void_p
 
 import numpy as np
-from abi import BFLOAT16, CPU, DTYPES, FLOAT16, FLOAT32, FORMATS, GPU, NF4, Library, decode, encode
+from abi import (
+    BFLOAT16,
+    CPU,
+    DTYPES,
+    FLOAT16,
+    FLOAT32,
+    FORMATS,
+    FP4,
+    GPU,
+    NF4,
+    Library,
+    decode,
+    encode,
+)
 
 BLOCKS = [32 << i for i in range(8)]
 UNIT_ROUNDOFF = {FLOAT32: 2.0**-24, FLOAT16: 2.0**-11, BFLOAT16: 2.0**-8}
@@ -30,20 +43,21 @@ SMALL_PRODUCTS = [
     (70, 67, 131),
     (1, 17, 64),
     (5, 45, 1344),
-    (13, 50, 320),
-    (27, 21, 9280),
+    (13, 50, 768),
+    (27, 21, 4864),
     (70, 33, 448),
-    (100, 72, 1088),
-    (300, 136, 704),
+    (40, 10, 1280),
+    (100, 24, 1088),
+    (260, 136, 576),
 ]
 LARGE_PRODUCTS = [
-    (1, 14336, 2112),
+    (1, 14336, 2304),
     (8, 20011, 576),
     (16, 4100, 4160),
-    (32, 9001, 2368),
+    (32, 9001, 2304),
     (50, 14338, 1088),
-    (120, 8200, 1216),
-    (500, 14344, 832),
+    (120, 8200, 1280),
+    (500, 14344, 768),
     (2100, 1040, 1088),
     (4200, 2056, 320),
 ]
@@ -157,9 +171,12 @@ def check_huge(library, rng):
 
 
 def check_threads(library, rng):
+    """Threads share cuBLAS, and launch one kernel with different amounts of shared memory."""
+
     def work(own):
-        check_product(Library(library.handle), own, (300, 136, 704), FLOAT32, NF4, 64)
-        check_product(Library(library.handle), own, (9, 136, 704), FLOAT16, NF4, 64)
+        mine = Library(library.handle)
+        check_product(mine, own, (300, 136, 704), FLOAT32, NF4, 64)
+        check_product(mine, own, (9, int(own.integers(100, 9000)), 704), FLOAT16, NF4, 64)
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, rng.spawn(8)))
@@ -167,11 +184,14 @@ def check_threads(library, rng):
 
 def cases(quick):
     """Each is a check, its arguments and its options. Every kernel's first use is in a graph."""
-    blocks, formats = itertools.cycle(BLOCKS), itertools.cycle([*FORMATS, NF4, NF4, FORMATS[1]])
+    blocks, formats = itertools.cycle(BLOCKS), itertools.cycle([NF4, FP4, NF4, NF4, FP4])
     for dtype, shape in itertools.product(DTYPES, SMALL_PRODUCTS):
+        if quick and dtype == FLOAT32 and shape[0] > 24 and shape[2] > 448:
+            continue
         yield check_product, (shape, dtype, next(formats), next(blocks)), {"graph": True}
         yield check_product, (shape, dtype, next(formats), 32), {"share": 0}
-        if not quick or shape[2] < 500:
+        yield check_product, (shape, dtype, next(formats), 64), {"share": 0}
+        if not quick or shape[2] <= 448:
             yield check_product, (shape, dtype, next(formats), 64), {"skew": True}
     for dtype, format, block in itertools.product(DTYPES, FORMATS, BLOCKS):
         yield check_codec, ((3 if quick else 40) * 4096 + 77, dtype, format, block), {"graph": True}
@@ -179,12 +199,15 @@ def cases(quick):
     for dtype, count in itertools.product(DTYPES, (1, 7, 4096)):
         yield check_codec, (count, dtype, next(formats), 64), {}
     if quick:
-        yield check_product, ((3, 9001, 1344), BFLOAT16, NF4, 64), {}
-        yield check_product, ((30, 14336, 320), FLOAT16, NF4, 32), {}
-        yield check_product, ((500, 8200, 320), BFLOAT16, NF4, 64), {"share": 0}
+        # Enough features for the widest blocks.
+        yield check_product, ((3, 9001, 64), BFLOAT16, NF4, 64), {}
+        yield check_product, ((17, 14336, 64), FLOAT16, NF4, 32), {}
         return
     for dtype, shape in itertools.product(DTYPES, LARGE_PRODUCTS):
         yield check_product, (shape, dtype, next(formats), next(blocks)), {"share": 0}
+        if dtype != FLOAT32:
+            block = 64 if dtype == BFLOAT16 else 32
+            yield check_product, (shape, dtype, next(formats), block), {}
         if shape[0] > 100:
             # Too little room for all the weights at once, so cuBLAS gets them slab by slab.
             yield check_product, (shape, dtype, next(formats), next(blocks)), {"share": 0.9}
