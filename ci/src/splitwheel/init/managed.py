@@ -19,7 +19,7 @@ from packaging.utils import canonicalize_name
 from splitwheel import config, templates
 from splitwheel.config import Package, Project
 from splitwheel.errors import InputError
-from splitwheel.init import changes, workflows
+from splitwheel.init import changes, origin, workflows
 
 TEMPLATES = Path(templates.__file__).parent
 RECORD = "_backend/managed.json"
@@ -52,7 +52,9 @@ def originals(library: str, module: str, thin: str, source: str) -> dict[str, by
             name = file.relative_to(TEMPLATES / template)
             if file.is_file() and "__pycache__" not in name.parts:
                 files[f"{library}/{folder}/{name.as_posix()}"] = _text_of(file)
-    files |= {name: text.encode() for name, text in workflows.render(source).items()}
+    files |= {
+        name: text.encode() for name, text in workflows.render(origin.checked(source)).items()
+    }
     record = {
         "comment": "What `splitwheel init --update` last wrote. Commit it; do not edit it.",
         "schema": 1,

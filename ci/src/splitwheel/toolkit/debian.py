@@ -60,7 +60,7 @@ def _download(package: DebianPackage, file: Path) -> None:
     problems = []
     for mirror in mirrors():
         try:
-            _fetch(f"{mirror.rstrip('/')}/{package.file}", file)
+            fetch(f"{mirror.rstrip('/')}/{package.file}", file)
             with file.open("rb") as stream:
                 actual = hashlib.file_digest(stream, "sha256").hexdigest()
             if actual == package.sha256:
@@ -77,7 +77,7 @@ def _download(package: DebianPackage, file: Path) -> None:
     )
 
 
-def _fetch(url: str, file: Path) -> None:
+def fetch(url: str, file: Path) -> None:
     if _APT_HELPER.exists():  # knows apt's proxies, credentials and mirror lists
         process.run([_APT_HELPER, "download-file", url, file], what="Downloading it")
         return

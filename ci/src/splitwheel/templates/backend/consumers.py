@@ -19,7 +19,9 @@ if(NOT TARGET {name}::{name})
   endif()
   target_link_libraries({name}::{name} INTERFACE {files})
   if(NOT WIN32)
-    target_link_options({name}::{name} INTERFACE "LINKER:-rpath,${{_prefix}}/lib")
+    # Only for programs: a module that goes into another wheel must not name this folder.
+    target_link_options({name}::{name} INTERFACE
+      "$<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:LINKER:-rpath,${{_prefix}}/lib>")
   endif()
 endif()
 unset(_prefix)
@@ -103,16 +105,26 @@ def fix_pkgconfig(tree: Tree) -> Path:
 
     def by_file(match: re.Match[str]) -> str:
         # `-lfoo` needs the unversioned link, and a program must find the library when it runs.
+        # pkgconf joins neighbouring paths and -Wl flags, and then forgets to escape their spaces.
+        apart = "-L${pcfiledir}/.."
         words = [
-            f"${{pcfiledir}}/../../{tree.relative(flags[word])}" if word in flags else word
+            f"{apart} ${{pcfiledir}}/../../{tree.relative(flags[word])} {apart}"
+            if word in flags
+            else word
             for word in match[0].split(" ")
         ]
         if " ".join(words) != match[0] and "-rpath" not in match[0]:
-            words.append("-Wl,-rpath,${pcfiledir}/..")
+            words += [apart, "-Wl,-rpath,${pcfiledir}/.."]
         return " ".join(words)
 
     for file in folder.glob("*.pc"):
-        text = _relocate(_read(file), tree, file, "${pcfiledir}")
+        text = _read(file)
+        # Some projects write a prefix of their own here, whatever they are installed into.
+        stated = re.search(r"^prefix\s*=\s*(/\S+?)/?\s*$", text, re.MULTILINE)
+        if stated and not Path(stated[1]).is_relative_to(tree.prefix):
+            itself = rf"(?<=[=\sIL]){re.escape(stated[1])}(?=[/\s]|$)"
+            text = re.sub(itself, lambda _: tree.prefix.as_posix(), text)
+        text = _relocate(text, tree, file, "${pcfiledir}")
         if tree.system != "win32":
             text = re.sub(r"^Libs:[^\r\n]*", by_file, text, flags=re.MULTILINE)
         _write(file, text)

@@ -56,8 +56,12 @@ def _files(prefix: Path) -> list[Path]:
 
 def _merge_lib64(prefix: Path) -> None:
     # CMake on Debian does not look in lib64.
-    if (lib64 := prefix / "lib64").is_dir():
-        shutil.copytree(lib64, prefix / "lib", symlinks=True, dirs_exist_ok=True)
+    lib, lib64 = prefix / "lib", prefix / "lib64"
+    for folder in (lib, lib64):
+        if folder.is_symlink():  # to the other
+            folder.unlink()
+    if lib64.is_dir():
+        shutil.copytree(lib64, lib, symlinks=True, dirs_exist_ok=True)
         shutil.rmtree(lib64)
 
 
@@ -73,7 +77,23 @@ def _one_file_each(prefix: Path, system: str) -> dict[str, str]:
                 renamed[link.name] = binary.name
             renamed[file.name] = binary.name
             file.replace(file.with_name(binary.name))
+    _copy_over_links({link: target for link, target in links.items() if link.is_symlink()})
     return {old: new for old, new in renamed.items() if old != new}
+
+
+def _copy_over_links(links: dict[Path, Path]) -> None:
+    """Other links, as to a header or a program, become copies. One that leads nowhere goes."""
+    for link in links:
+        link.unlink()
+    for link, target in sorted(links.items(), key=lambda pair: pair[1].is_dir()):
+        if target.is_file():
+            shutil.copy(target, link)
+        elif target.is_dir():
+            # Listed first: a link like `include/foo -> .` would make copytree copy its own copy.
+            for file in _files(target):
+                copy = link / file.relative_to(target)
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(file, copy)
 
 
 def _is_library(binary: Binary, prefix: Path) -> bool:

@@ -21,6 +21,7 @@ from . import manifest
 from .errors import BuildError
 from .naming import distribution_name, matrix_entry
 from .project import (
+    LIBRARY_DEFINES,
     LIBRARY_FOLDER,
     Job,
     Project,
@@ -32,13 +33,7 @@ from .project import (
 
 Settings = dict[str, Any] | None
 
-# What a library must be built with to work from a wheel. `cmake-defines` overrides these.
-_LIBRARY_DEFINES = {
-    "BUILD_SHARED_LIBS": "ON",
-    "BUILD_TESTING": "OFF",
-    "CMAKE_CUDA_RUNTIME_LIBRARY": "Shared",
-    "CMAKE_INSTALL_LIBDIR": "lib",
-    "CMAKE_POLICY_VERSION_MINIMUM": "3.5",
+_INSTALL_STEP = {
     # Install rules run in the order declared, so that wheel.cmake's runs last.
     "CMAKE_POLICY_DEFAULT_CMP0082": "NEW",
     "CMAKE_PROJECT_TOP_LEVEL_INCLUDES": Path(__file__).with_name("wheel.cmake").as_posix(),
@@ -139,7 +134,7 @@ def _complete_pyproject(project: Project, job: Job) -> None:
     defines: dict[str, object] = {"SPLITWHEEL_VARIANT": job.variant}
     environment = {}
     if Path.cwd().samefile(LIBRARY_FOLDER):
-        defines |= _LIBRARY_DEFINES
+        defines |= LIBRARY_DEFINES | _INSTALL_STEP
         if job.architectures:
             defines["CMAKE_CUDA_ARCHITECTURES"] = ";".join(job.architectures)
         for table in (project.settings, project.settings["variants"][job.variant]):

@@ -1,6 +1,40 @@
-# Included before the project's first project() call. It adds one install rule after all of the
-# project's own, so that the project needs to know nothing about wheels.
-function(_splitwheel_add_last_install_rule)
+# Included before the project's first project() call. It acts after all of the project's own
+# commands, so that the project needs to know nothing about wheels.
+
+# Linking device code keeps a second copy of it, and drops the PTX that later GPUs need. With a
+# target's CUDA files compiled as one, they may call one another and nothing needs linking.
+function(_splitwheel_compile_whole_programs directory)
+  if(CMAKE_VERSION VERSION_LESS 3.31)
+    message(FATAL_ERROR "SPLITWHEEL_WHOLE_PROGRAM needs CMake 3.31 or later.")
+  endif()
+  get_directory_property(targets DIRECTORY "${directory}" BUILDSYSTEM_TARGETS)
+  foreach(target IN LISTS targets)
+    get_target_property(separable ${target} CUDA_SEPARABLE_COMPILATION)
+    if(separable)
+      set_target_properties(${target} PROPERTIES CUDA_SEPARABLE_COMPILATION OFF UNITY_BUILD ON
+                                                 UNITY_BUILD_BATCH_SIZE 0)
+      get_target_property(sources ${target} SOURCES)
+      list(FILTER sources INCLUDE REGEX "\\.(c|cc|cpp|cxx)$")
+      foreach(source IN LISTS sources)
+        cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY "${directory}" NORMALIZE)
+        get_source_file_property(language "${source}" TARGET_DIRECTORY ${target} LANGUAGE)
+        if(NOT language STREQUAL "CUDA")
+          set_source_files_properties("${source}" TARGET_DIRECTORY ${target}
+                                      PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+        endif()
+      endforeach()
+    endif()
+  endforeach()
+  get_directory_property(children DIRECTORY "${directory}" SUBDIRECTORIES)
+  foreach(child IN LISTS children)
+    _splitwheel_compile_whole_programs("${child}")
+  endforeach()
+endfunction()
+
+function(_splitwheel_finish)
+  if(SPLITWHEEL_WHOLE_PROGRAM)
+    _splitwheel_compile_whole_programs("${CMAKE_SOURCE_DIR}")
+  endif()
   install(CODE "
     execute_process(
       COMMAND [==[${SPLITWHEEL_PYTHON}]==] -B -m _backend.finish \"\${CMAKE_INSTALL_PREFIX}\"
@@ -9,4 +43,4 @@ function(_splitwheel_add_last_install_rule)
     ALL_COMPONENTS)
 endfunction()
 
-cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL _splitwheel_add_last_install_rule)
+cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL _splitwheel_finish)

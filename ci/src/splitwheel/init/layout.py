@@ -1,0 +1,62 @@
+"""Where a new project's files go, around whatever the folder already holds."""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from splitwheel import config
+from splitwheel.errors import InputError
+from splitwheel.init.request import Request
+
+_LICENCE = re.compile(r"(LICEN[CS]E|COPYING|NOTICE)([._-][\w.-]+)?", re.I)
+
+
+@dataclass(frozen=True)
+class Layout:
+    root: Path
+    library: Path
+    thin: Path
+    readme: Path
+    version: str | None  # from a VERSION file that is already there
+    licences: list[Path]
+
+
+def choose(request: Request) -> Layout:
+    root = request.out
+    folders = [root / f"lib{request.name}", root / request.name]
+    if request.source.is_relative_to(root):
+        # In the project's own repository these names are often taken by its sources.
+        folders = [f.with_name(f"{f.name}-wheel") if os.path.lexists(f) else f for f in folders]
+    library, thin = folders
+    refuse_existing([root / "dependencies.yaml", library, thin])
+    readme = root / "README.md"
+    if any(root.glob("[Rr][Ee][Aa][Dd][Mm][Ee]*")):
+        readme = library / "README.md"
+    version = config.read_version(root / "VERSION") if os.path.lexists(root / "VERSION") else None
+    return Layout(root, library, thin, readme, version, _licences(request))
+
+
+def refuse_existing(paths: Iterable[Path]) -> None:
+    taken: dict[Path, None] = {}
+    for path in paths:
+        in_the_way = [each for each in path.parents if os.path.lexists(each) and not each.is_dir()]
+        taken |= dict.fromkeys([path] if os.path.lexists(path) else in_the_way)
+    if taken:
+        raise InputError(
+            "Nothing was written, as these already exist:" + "".join(f"\n  {p}" for p in taken),
+            "Move them, or choose another --out. "
+            "To refresh a project that init made, run `splitwheel init --update`.",
+        )
+
+
+def _licences(request: Request) -> list[Path]:
+    """The nearest ones, at the sources or above them in their repository."""
+    folders = [request.source, *request.source.parents]
+    tops = [each for each in folders if each == request.out or (each / ".git").exists()]
+    for folder in folders[: folders.index(tops[0]) + 1] if tops else folders[:1]:
+        files = [f for f in sorted(folder.iterdir()) if _LICENCE.fullmatch(f.name) and f.is_file()]
+        if files:
+            return files
+    return []

@@ -1,0 +1,160 @@
+"""The files that the maintainer will own, written once from templates/project."""
+
+import json
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+import pydantic
+import tomlkit
+
+from splitwheel import config, platforms
+from splitwheel.config import Defines
+from splitwheel.errors import InputError
+from splitwheel.init import cuda, managed
+from splitwheel.init.layout import Layout
+from splitwheel.init.package import PythonPackage
+from splitwheel.init.request import Request
+from splitwheel.init.trial import ARCHITECTURES, Findings, Trial
+
+CYTHON = "cython==3.3.2"
+UNKNOWN_VERSION = "0.0.0"
+
+
+@dataclass(frozen=True)
+class Draft:
+    """All that is known of the project that is about to be written."""
+
+    request: Request
+    layout: Layout
+    findings: Findings
+    package: PythonPackage | None
+    version: str
+
+    def architectures(self, variant: str) -> list[str]:
+        if variant == "cpu":
+            return []
+        given = self.request.defines_for(variant).get(ARCHITECTURES)
+        return re.findall(r"[^;,\s]+", str(given)) if given else cuda.architectures(variant)
+
+    def defines(self, variant: str) -> Defines:
+        merged = self.findings.trials[variant].adjusted | self.request.defines_for(variant)
+        return {name: value for name, value in merged.items() if name != ARCHITECTURES}
+
+    def nvidia(self, variant: str) -> list[str]:
+        components = self.findings.trials[variant].components
+        return [] if variant == "cpu" else cuda.requirements(variant, components)
+
+
+def owned_files(draft: Draft) -> dict[Path, bytes]:
+    layout, module = draft.layout, draft.request.module
+    names = {
+        layout.root / "dependencies.yaml": "dependencies.yaml",
+        layout.readme: "README.md",
+        layout.library / "pyproject.toml": "library/pyproject.toml",
+        layout.thin / "pyproject.toml": "thin/pyproject.toml",
+    }
+    if draft.package is None or draft.package.extensions:
+        names[layout.thin / "CMakeLists.txt"] = "thin/CMakeLists.txt"
+    if draft.package is None:
+        for name in ("__init__.py", "_core.pyx", "_smoke.py"):
+            names[layout.thin / "src" / module / name] = f"thin/{name}"
+    templates, context = _environment(), _context(draft)
+    files = {
+        file: templates.get_template(f"{name}.jinja").render(context).encode()
+        for file, name in names.items()
+    }
+    if layout.version is None:
+        files[layout.root / "VERSION"] = f"{draft.version}\n".encode()
+    return files
+
+
+def _environment() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("splitwheel.templates", "project"),
+        undefined=jinja2.StrictUndefined,
+        keep_trailing_newline=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {
+        "toml": lambda value: tomlkit.item(value).as_string(),
+        "key": lambda name: tomlkit.key(name).as_string(),
+        "yaml": lambda value: json.dumps(value, ensure_ascii=False),
+        "cmake": lambda text: re.sub(r'([\\"$;])', r"\\\1", text),
+        "relative_to": _relative,
+    }
+    return templates
+
+
+def _relative(path: Path, start: Path) -> str:
+    try:
+        return Path(os.path.relpath(path, start)).as_posix()
+    except ValueError:  # another drive
+        return path.as_posix()
+
+
+def _context(draft: Draft) -> dict[str, object]:
+    request, package, trials = draft.request, draft.package, draft.findings.trials
+    defines = {variant: draft.defines(variant) for variant in trials}
+    first, *others = defines.values()
+    common = {k: v for k, v in first.items() if all(each.get(k) == v for each in others)}
+    variants = {
+        variant: {
+            "platforms": [platforms.native().name],
+            "architectures": draft.architectures(variant),
+            "cmake-defines": {k: v for k, v in defines[variant].items() if k not in common},
+        }
+        for variant in trials
+    }
+    _check(variants)
+    links = {variant: _link(trial, request.name) for variant, trial in trials.items()}
+    extensions = package.extensions if package else []
+    descriptions = [each.survey.description for each in trials.values()]
+    cxx = any(each.survey.languages & {"CXX", "CUDA"} for each in trials.values())
+    return {
+        "name": request.name,
+        "module": request.module,
+        "request": request,
+        "layout": draft.layout,
+        "package": package,
+        "description": " ".join(((package and package.description) or max(descriptions)).split()),
+        "repository": draft.findings.repository,
+        "common": common,
+        "variants": variants,
+        "cuda_libraries": sorted({name for each in trials.values() for name in each.headers_only}),
+        "nvidia": {v.removeprefix("cu"): draft.nvidia(v) for v in trials if v != "cpu"},
+        "backend_requires": managed.BACKEND_REQUIRES,
+        "install_requires": managed.INSTALL_REQUIRES,
+        "thin_requires": [CYTHON] * (not package or bool(extensions))
+        + ["numpy>=2"] * bool(package and package.cimports_numpy),
+        "extensions": [(each.path, each.is_cxx) for each in extensions]
+        or [(f"{request.module}/_core.pyx", cxx)],
+        "links": links if len(set(links.values())) > 1 else {"": max(links.values())},
+    }
+
+
+def _check(variants: dict[str, dict[str, object]]) -> None:
+    try:
+        config.Settings.model_validate({"thin": "..", "variants": variants})
+    except pydantic.ValidationError as error:
+        problem = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise InputError(
+            f"{ARCHITECTURES} cannot be used: {problem}.", "Correct or drop that option."
+        ) from error
+
+
+def _link(trial: Trial, name: str) -> tuple[str, tuple[str, ...]]:
+    """The package to find and the targets to link. A config without targets gives none."""
+    configs = trial.survey.configs
+    if not configs:
+        return name, (f"{name}::{name}",)  # the backend writes this one
+    ours = {library.target.lower() for library in trial.survey.libraries}
+    matching = {
+        package: tuple(each for each in targets if each.rpartition(":")[2].lower() in ours)
+        for package, targets in configs.items()
+    }
+    package = max(configs, key=lambda each: (len(matching[each]), len(configs[each])))
+    return package, matching[package] or tuple(configs[package][:1])

@@ -1,0 +1,236 @@
+"""Configures a copy of the project as a wheel's build would, and fixes what its options can."""
+
+import os
+import re
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from splitwheel import cache, nvidia, platforms, process, sources, toolkit, tools
+from splitwheel.config import Defines
+from splitwheel.errors import CommandError, InputError
+from splitwheel.init import cuda, reply
+from splitwheel.init.reply import Survey
+from splitwheel.init.request import EVERY_CUDA_VARIANT, Request
+from splitwheel.progress import Progress
+from splitwheel.templates.backend.project import LIBRARY_DEFINES
+
+ARCHITECTURES = "CMAKE_CUDA_ARCHITECTURES"
+
+# A cpu variant must not pick up a toolkit that happens to be on the machine.
+_NO_TOOLKIT = "CMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit"
+_NO_CUDA: Defines = {"CMAKE_CUDA_COMPILER": "NOTFOUND", _NO_TOOLKIT: True}
+_UNWANTED = re.compile(
+    r"(?!CMAKE_|(.*_)?(NO|SKIP|DISABLE|WITHOUT)_)(.*_)?"
+    r"(TESTS?|TESTING|EXAMPLES?|SAMPLES|BENCH(MARKS?)?|DOCS?|NATIVE)",
+    re.I,
+)
+
+
+@dataclass(frozen=True)
+class Trial:
+    survey: Survey
+    adjusted: Defines  # what init added to the maintainer's options
+    components: list[str]  # NVIDIA's libraries that are linked
+    headers_only: list[str]  # those that only the configure needs
+
+    @property
+    def uses_cuda(self) -> bool:
+        return "CUDA" in self.survey.languages or bool(self.components)
+
+
+@dataclass(frozen=True)
+class Findings:
+    trials: dict[str, Trial]  # by variant
+    repository: Path | None  # if the project cannot be configured without all of it
+
+
+class _NeedsCuda(InputError):
+    pass
+
+
+def run(request: Request, progress: Progress) -> Findings:
+    with tempfile.TemporaryDirectory(prefix="splitwheel-init-") as scratch:
+        bench = _Bench(request, Path(scratch).resolve(), progress)
+        variants = request.variants or _choose_variants(request, bench)
+        trials = {variant: bench.trial(variant) for variant in variants}
+    for variant, trial in trials.items():
+        if variant != "cpu" and not trial.uses_cuda:
+            raise InputError(
+                f"For {variant}, the project installs nothing that uses CUDA.",
+                "Turn CUDA on with the project's option, like -Dcuda:USE_CUDA=ON, "
+                "or give --variants cpu.",
+            )
+    return Findings(trials, bench.repository)
+
+
+def _choose_variants(request: Request, bench: "_Bench") -> list[str]:
+    named = [name for name in nvidia.variant_names()[1:] if name in request.defines]
+    with_cuda = named or list(cuda.DEFAULT_VARIANTS)
+    try:
+        plain = bench.trial("cpu")
+    except _NeedsCuda:
+        if "cpu" in request.defines:
+            raise
+        return with_cuda
+    asked = named or EVERY_CUDA_VARIANT in request.defines
+    if asked or (_NO_TOOLKIT in plain.adjusted and bench.trial(with_cuda[-1]).uses_cuda):
+        return ["cpu", *with_cuda]
+    return ["cpu"]
+
+
+class _Bench:
+    def __init__(self, request: Request, scratch: Path, progress: Progress) -> None:
+        self.request = request
+        self.scratch = scratch
+        self.progress = progress
+        self.build = scratch / "build"
+        self.log = cache.root() / "logs" / f"init-{request.name}.log"
+        self.log.unlink(missing_ok=True)
+        self.repository: Path | None = None
+        self.done: dict[str, Trial] = {}
+        inside = request.source.is_relative_to(request.out)
+        self.source = self._copy(request.out if inside else request.source)
+
+    def _copy(self, tree: Path) -> Path:
+        """Some projects write into their sources while they configure."""
+        folder = Path(tempfile.mkdtemp(dir=self.scratch), tree.name)
+        for file in sources.files_of(tree):
+            copy = folder / file.relative_to(tree)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            if file.is_symlink():
+                sources.copy_link(file, copy, tree)
+            else:
+                shutil.copy(file, copy)
+        return folder / self.request.source.relative_to(tree)
+
+    def trial(self, variant: str) -> Trial:
+        """CUDA variants with the same options share one, so that one toolkit is enough."""
+        if variant != "cpu":
+            peers = self.request.variants or [variant, *cuda.DEFAULT_VARIANTS]
+            options = self.request.defines_for
+            variant = max(v for v in peers if v != "cpu" and options(v) == options(variant))
+        if variant not in self.done:
+            with self.progress.step(f"Configuring {self.request.source.name} for {variant}"):
+                self.done[variant] = self._settle(variant)
+        return self.done[variant]
+
+    def _settle(self, variant: str) -> Trial:
+        given = self.request.defines_for(variant)
+        adjusted: Defines = {}
+        provided: set[str] = set()
+        while True:
+            error = self._configure(variant, adjusted | given, provided)
+            survey = None if error else reply.read(self.source, self.build)
+            changes = _better_options(reply.cache_of(self.build), survey)
+            changes = {k: v for k, v in changes.items() if k not in adjusted | given}
+            lacking = _lacking(error) - provided if error and variant != "cpu" else set()
+            if changes or lacking:
+                adjusted |= changes
+                provided |= lacking
+            elif survey:
+                break
+            elif error and variant == "cpu" and _is_about_cuda(error):
+                raise _NeedsCuda(
+                    f"The project needs CUDA, so it has no cpu variant. {error.message}",
+                    "Leave cpu out of --variants, or turn CUDA off for it with the project's "
+                    "option, like -Dcpu:USE_CUDA=OFF.",
+                )
+            elif error and not self._widen():
+                raise InputError(
+                    error.message, f"Give init the options that it needs with -D. {error.remedy}"
+                )
+        _require_a_library(survey, variant)
+        if variant == "cpu" and self._looked_for_cuda():
+            adjusted |= _NO_CUDA
+        linked = {cuda.component_of(item) for item in survey.link_items if "_static" not in item}
+        components = {name for name in linked if name}
+        return Trial(survey, adjusted, sorted(components), sorted(provided - components))
+
+    def _looked_for_cuda(self) -> bool:
+        """check_language leaves a variable. CMake lists ours as unused unless find_package ran."""
+        last_run = self.log.read_text(encoding="utf-8", errors="replace").rpartition("\n$ ")[2]
+        unused = re.search(rf"^ +{_NO_TOOLKIT}\r?$", last_run, re.MULTILINE)
+        return "CMAKE_CUDA_COMPILER" in reply.cache_of(self.build) or not unused
+
+    def _widen(self) -> bool:
+        """A library in a subfolder may read files of its repository, such as ../VERSION."""
+        above = (folder for folder in self.request.source.parents if (folder / ".git").exists())
+        top = next(above, None)
+        if self.repository or not top or (self.request.source / ".git").exists():
+            return False
+        self.repository, self.source = top, self._copy(top)
+        return True
+
+    def _configure(self, variant: str, defines: Defines, provided: set[str]) -> CommandError | None:
+        release = None if variant == "cpu" else nvidia.default_toolkit(variant)
+        chain = toolkit.toolchain(platforms.native(), release, sorted(provided), self.progress)
+        environment = tools.environment(*chain.path) | chain.variables
+        downloads = os.environ.get("CPM_SOURCE_CACHE") or cache.root() / "cpm"
+        environment["CPM_SOURCE_CACHE"] = os.path.abspath(downloads)
+        settings: Defines = {
+            **LIBRARY_DEFINES,
+            "CMAKE_BUILD_TYPE": "Release",
+            "CMAKE_INSTALL_PREFIX": (self.scratch / "prefix").as_posix(),
+            "FETCHCONTENT_BASE_DIR": (self.scratch / "downloads").as_posix(),
+            "SPLITWHEEL_VARIANT": variant,
+        }
+        if release:
+            settings[ARCHITECTURES] = ";".join(cuda.architectures(variant))
+        else:
+            environment["CUDACXX"] = "no-nvcc-for-the-cpu-variant"
+            settings[_NO_TOOLKIT] = True
+        options = [
+            f"-D{name}={('OFF', 'ON')[value] if isinstance(value, bool) else value}"
+            for name, value in (settings | defines).items()
+        ]
+        shutil.rmtree(self.build, ignore_errors=True)
+        reply.ask(self.build)
+        command = [str(tools.cmake()), "-S", str(self.source), "-B", str(self.build), *options]
+        try:
+            process.run(command, what=f"Configuring for {variant}", env=environment, log=self.log)
+        except CommandError as error:
+            return error
+        return None
+
+
+def _better_options(variables: dict[str, tuple[str, str]], survey: Survey | None) -> Defines:
+    """Turn off what no wheel should hold, and ask for shared libraries if there are none."""
+    changes: Defines = {}
+    static_only = survey and survey.archives and not survey.libraries
+    for name, (kind, value) in variables.items():
+        if kind != "BOOL" or name.startswith("CMAKE_"):
+            continue
+        on = value.upper() in ("1", "ON", "YES", "TRUE", "Y")
+        words = name.upper().split("_")
+        if on and (_UNWANTED.fullmatch(name) or (static_only and "STATIC" in words)):
+            changes[name] = False
+        elif static_only and not on and "SHARED" in words:
+            changes[name] = True
+    return changes
+
+
+def _lacking(error: CommandError) -> set[str]:
+    """Math libraries are large, so a toolkit gets only those that the project turns out to want."""
+    targets = re.findall(r"CUDA::\w+", error.output)
+    return {name for target in targets if (name := cuda.component_of(target))} - {"cudart"}
+
+
+def _is_about_cuda(error: CommandError) -> bool:
+    return bool(re.search(r"\b(CUDA(Toolkit|CXX)?|CMAKE_CUDA_\w+|nvcc)\b", error.message))
+
+
+def _require_a_library(survey: Survey, variant: str) -> None:
+    if survey.libraries:
+        return
+    if survey.archives:
+        raise InputError(
+            f"For {variant}, the project installs no shared library, "
+            f"only {', '.join(survey.archives)}.",
+            "Give its option for shared libraries with -D, or drop STATIC from add_library().",
+        )
+    raise InputError(
+        f"For {variant}, the project installs no shared library.",
+        "It needs add_library() and install(TARGETS), or the -D option that enables them.",
+    )

@@ -1,0 +1,312 @@
+"""What `init` learns, writes and refuses. Nothing here compiles the library."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from packaging.requirements import Requirement
+
+import support
+from splitwheel import config, nvidia
+from splitwheel.errors import InputError
+from splitwheel.init import advice, create, cuda, managed, origin, package, request
+from splitwheel.progress import SILENT
+from splitwheel.templates.backend import facts
+from support import adopters
+
+SHARED = "add_library(one one.c)\ninstall(TARGETS one)\n"
+
+
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def library(folder, commands=SHARED):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "one.c").write_text("int one(void) { return 1; }\n")
+    header = "cmake_minimum_required(VERSION 3.20)\nproject(one C)\n"
+    (folder / "CMakeLists.txt").write_text(header + commands)
+    return folder
+
+
+def init(source, out, *defines, name="one", variants="", python=None, origin=""):
+    return create.create(
+        request.parse(name, source, out, variants, defines, python, origin), SILENT
+    )
+
+
+def refused(tmp_path, message, *arguments, **options):
+    before = contents(tmp_path)
+    with pytest.raises(InputError, match=message):
+        init(*arguments, **options)
+    assert contents(tmp_path) == before
+
+
+def assert_generated_lists_are_current(root):
+    before = contents(root)
+    generator = Path(sys.executable).with_name("rapids-dependency-file-generator")
+    support.run(generator, cwd=root)
+    assert contents(root) == before
+
+
+def test_it_reports_what_cmake_knows_and_leaves_the_sources_alone(tmp_path):
+    source, out = adopters.quirky(tmp_path / "source"), tmp_path / "out"
+    before = contents(source)
+    text = 'a "b" \\ ${c} {{ d }} é'
+    url = "git+https://example.org/splitwheel@abc#subdirectory=ci"
+    said = support.splitwheel(
+        *("init", "quirky", "--source", source, "--out", out),
+        *(f"-DTEXT:STRING={text}", "--splitwheel-from", url),
+    ).stdout
+    assert contents(source) == before
+    assert said.splitlines()[:7] == [
+        "libquirky-cpu 2.1.3",
+        "  libraries    libzbase.so.2, libquirky.so.2",
+        "  programs     quirky-tool",
+        "  headers      1",
+        "  CMake        Quirky",
+        "  pkg-config   quirky.pc",
+        "  options set  QUIRKY_BUILD_TESTS=OFF QUIRKY_STATIC=OFF",
+    ]
+    assert "With -Dcuda:QUIRKY_CUDA=ON, init would add" in said
+    project = config.load(out)
+    assert project.settings.cmake_defines["TEXT"] == text
+    assert project.thin.pyproject["project"]["description"] == 'A "quirky" {{ library }} \\ é'
+    assert url in (out / ".github/workflows/wheels.yml").read_text()
+    assert managed.drift(project) == []
+    assert_generated_lists_are_current(out)
+
+
+def test_its_own_repository_keeps_every_file(tmp_path):
+    library(tmp_path / "libone")
+    for name, text in {
+        "VERSION": "\ufeffv3.0\r\n",
+        "README.rst": "Mine",
+        "LICENSE": "Mine",
+        "one/one.h": "",
+        ".github/workflows/tests.yml": "",
+        ".gitignore": "lib*-wheel\n",
+    }.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    support.run("git", "init", cwd=tmp_path)
+    before = contents(tmp_path)
+
+    draft = init(tmp_path / "libone", tmp_path)
+    assert before.items() <= contents(tmp_path).items()
+    project = config.load(tmp_path)
+    assert (project.version, project.thin.folder.name) == ("3.0", "one-wheel")
+    assert (project.library.folder / "README.md").is_file()
+    assert (
+        "../LICENSE" in project.library.pyproject["tool"]["scikit-build"]["wheel"]["force-include"]
+    )
+    assert any("git ignores libone-wheel/" in text for text in advice.warnings(draft))
+    refused(tmp_path, "dependencies.yaml", tmp_path / "libone", tmp_path)
+
+
+def test_a_library_that_reads_its_repository_gets_all_of_it(tmp_path):
+    source = library(tmp_path / "repository/cpp", "include(../rules.cmake)\n")
+    (source.parent / "rules.cmake").write_text(SHARED)
+    support.run("git", "init", cwd=source.parent)
+    init(source, tmp_path / "out")
+    assert config.load(tmp_path / "out").settings.extra_sources == ["../../repository"]
+
+
+def test_it_warns_of_what_would_spoil_a_wheel(tmp_path):
+    commands = """
+    add_compile_options(-march=native)
+    link_libraries(m crypt)
+    install(DIRECTORY absent DESTINATION share)
+    install(FILES one.c DESTINATION /etc/one)
+    """
+    draft = init(library(tmp_path / "source", commands + SHARED), tmp_path / "out")
+    expected = ["source/absent", "/etc/one", "-march=native", "-lcrypt", "No version"]
+    expected += ["No licence", "workflows stop", "outside the project"]
+    warnings = advice.warnings(draft)
+    assert len(warnings) == len(expected)
+    for words, warning in zip(expected, warnings, strict=True):
+        assert words in warning
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["", "a b", "a/b", "a\\b", "..", "it's", 'a"b', "3d", "a.b", "a-", "é", "a\n", "a" * 65],
+)
+def test_an_invalid_name(tmp_path, name):
+    refused(tmp_path, "cannot name a package", library(tmp_path), tmp_path / "out", name=name)
+
+
+@pytest.mark.parametrize(
+    ("message", "defines", "options"),
+    [
+        ("already means something", [], {"name": "JSON"}),
+        ("already means something", [], {"name": "class"}),
+        ("ends in a variant", [], {"name": "one_cu12"}),
+        ("Unknown variant 'gpu'", [], {"variants": "cpu,gpu"}),
+        ("Unknown variant 'cu99'", ["cu99:A=1"], {}),
+        ("not a CMake option", ["A"], {}),
+        ("not a CMake option", ["gpu:A=1"], {}),
+        ("control character", ["A=1\n2"], {}),
+        ("not among --variants", ["cuda:A=1"], {"variants": "cpu"}),
+        ("build sets", ["CMAKE_INSTALL_PREFIX=/usr"], {}),
+        ("not a Python package", [], {"python": Path("absent")}),
+        ("no https or ssh URL", [], {"origin": "splitwheel"}),
+        ("no https or ssh URL", [], {"origin": "splitwheel==0.1.0"}),
+        ("no https or ssh URL", [], {"origin": "--index-url=https://example.org splitwheel"}),
+        ("holds a password", [], {"origin": "git+https://me:secret@example.org/a"}),
+        ("cannot be written into a workflow", [], {"origin": "./${{secrets.A}}"}),
+    ],
+)
+def test_an_unusable_argument(tmp_path, message, defines, options):
+    refused(tmp_path, message, library(tmp_path), tmp_path / "out", *defines, **options)
+
+
+@pytest.mark.parametrize(
+    ("commands", "message"),
+    [
+        ('message(FATAL_ERROR "needs libfrob")', "needs libfrob"),
+        ("add_library(one STATIC one.c)\ninstall(TARGETS one)", "only libone.a"),
+        ("add_library(one SHARED one.c)", "installs no shared library"),
+        ("enable_language(CUDA)", "has no cpu variant"),
+    ],
+)
+def test_an_unusable_project(tmp_path, commands, message):
+    refused(tmp_path, message, library(tmp_path, commands), tmp_path / "out", variants="cpu")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "libone/a",
+        "one/a",
+        "dependencies.yaml",
+        ".github/workflows/release.yml",
+        ".github",
+        "VERSION",
+    ],
+)
+def test_a_file_in_the_way(tmp_path, name):
+    (tmp_path / "out" / name).parent.mkdir(parents=True)
+    (tmp_path / "out" / name).write_text("mine")
+    refused(tmp_path, name.split("/")[0], library(tmp_path / "source"), tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["one", "--source", ".", "--out", "out"], "has no CMakeLists.txt"),
+        (["one", "--source", "."], "one of init's forms"),
+        (["--check", "--update"], "one of init's forms"),
+        (["--check"], "No project"),
+    ],
+)
+def test_the_command_line_exits_with_2(tmp_path, arguments, message):
+    result = support.splitwheel("init", *arguments, cwd=tmp_path, check=False)
+    assert (result.returncode, contents(tmp_path)) == (2, {})
+    assert message in result.stderr
+
+
+@given(st.from_regex(r"[A-Za-z][\w-]{0,9}", fullmatch=True) | st.text(max_size=6))
+def test_a_name_that_passes_serves_as_module_and_distribution(text):
+    source = support.ROOT / "libpkg"
+    try:
+        asked = request.parse(text, source, source, "", [], None, "")
+    except InputError:
+        return
+    compile(f"import {asked.module}, lib{asked.module}", "", "exec")
+    assert Requirement(f"{asked.name}-cu12").name == f"{asked.name}-cu12"
+
+
+@pytest.mark.parametrize(
+    ("record", "expected"),
+    [
+        (
+            {"url": "https://a.org/b", "vcs_info": {"vcs": "git", "commit_id": "c"}},
+            "git+https://a.org/b@c#subdirectory=ci",
+        ),
+        (
+            {"url": "https://a.org/b.zip", "archive_info": {"hashes": {"sha256": "c"}}},
+            "https://a.org/b.zip#sha256=c&subdirectory=ci",
+        ),
+        ({"url": "file:///home/me/b", "dir_info": {}}, ""),
+    ],
+)
+def test_the_default_source_is_where_splitwheel_came_from(tmp_path, monkeypatch, record, expected):
+    info = tmp_path / "splitwheel-1.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text("Name: splitwheel\nVersion: 1\n")
+    (info / "direct_url.json").write_text(json.dumps(record | {"subdirectory": "ci"}))
+    monkeypatch.syspath_prepend(tmp_path)
+    assert origin.checked(origin.of_this_install()) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("", 1),
+        ('"""Two\nlines."""\n', 3),
+        ('\ufeff"""A."""\r\nfrom __future__ import annotations\r\n\r\nimport os\r\n', 4),
+        ("# comment\n@property\ndef f(): ...\n", 2),
+    ],
+)
+def test_the_line_for_load_library(tmp_path, text, line):
+    (tmp_path / "__init__.py").write_bytes(text.encode())
+    assert package.read(tmp_path, "libone").first_statement.number == line
+
+
+def test_a_python_package_keeps_its_requirements(tmp_path):
+    (tmp_path / "python/one").mkdir(parents=True)
+    (tmp_path / "python/one/__init__.py").write_text("import libone\nlibone.load_library()\n")
+    needs = ["numpy>=2", 'colorama; os_name == "nt"']
+    (tmp_path / "python/pyproject.toml").write_text(f"[project]\ndependencies = {needs!r}\n")
+    draft = init(library(tmp_path), tmp_path, python=tmp_path / "python/one")
+    assert config.load(tmp_path).thin.pyproject["project"]["dependencies"] == sorted(needs)
+    assert len(list(advice.next_steps(draft))) == 1
+    assert_generated_lists_are_current(tmp_path)
+
+
+@pytest.mark.parametrize("variant", nvidia.variant_names()[1:])
+def test_the_defaults_cover_every_gpu_and_name_real_wheels(variant):
+    architectures = cuda.architectures(variant)
+    nvidia.check_variant(variant, None, architectures)
+    assert all(nvidia.coverage(architectures, sm) != "none" for sm in (75, 86, 103, 121, 200))
+    components = facts.components(int(variant[2:]), "linux")
+    for name in ("cudart", "cublas", "cufft", "nccl"):
+        (requirement,) = map(Requirement, cuda.requirements(variant, [name]))
+        assert requirement.name == components[name].distribution
+
+
+@pytest.mark.slow
+def test_a_cuda_project_gets_both_majors_and_the_math_library_that_it_links(tmp_path):
+    source, out = adopters.quirky(tmp_path / "source"), tmp_path / "out"
+    draft = init(source, out, "QUIRKY_CUDA=ON", "QUIRKY_MATH=CUDA::curand")
+    assert list(config.load(out).settings.variants) == ["cu12", "cu13"]
+    assert draft.nvidia("cu12") == [
+        "nvidia-cuda-runtime-cu12>=12.0,<13",
+        "nvidia-curand-cu12>=10.3.10,<11",
+    ]
+    assert_generated_lists_are_current(out)
+
+
+@pytest.mark.slow
+def test_a_cuda_variant_without_cuda_code(tmp_path):
+    refused(tmp_path, "nothing that uses CUDA", library(tmp_path), tmp_path, variants="cu13")
+
+
+@pytest.mark.slow
+def test_cuda_that_is_used_if_found_is_kept_out_of_the_cpu_variant(tmp_path):
+    optional = """
+    include(CheckLanguage)
+    check_language(CUDA)
+    if(CMAKE_CUDA_COMPILER)
+      enable_language(CUDA)
+      set_source_files_properties(one.c PROPERTIES LANGUAGE CUDA)
+    endif()
+    """
+    init(library(tmp_path, optional + SHARED), tmp_path)
+    variants = config.load(tmp_path).settings.variants
+    assert list(variants) == ["cpu", "cu12", "cu13"]
+    assert variants["cpu"].cmake_defines["CMAKE_CUDA_COMPILER"] == "NOTFOUND"

@@ -1,0 +1,43 @@
+# A library with the habits of real ones, none of which suits a wheel.
+cmake_minimum_required(VERSION 3.18)
+project(quirky VERSION 2.1.3 LANGUAGES C DESCRIPTION "A \"quirky\" {{ library }} \\ é")
+
+option(QUIRKY_STATIC "Build static libraries" ON)
+option(QUIRKY_BUILD_TESTS "Build the tests" ON)
+option(QUIRKY_EXPORT "Install a CMake package and a .pc file" ON)
+option(QUIRKY_CUDA "Build the kernels" OFF)
+
+if(QUIRKY_BUILD_TESTS)
+  add_subdirectory(tests-that-were-not-shipped)
+endif()
+file(WRITE "${PROJECT_SOURCE_DIR}/written-by-configure" "")
+
+set(kind SHARED)
+if(QUIRKY_STATIC)
+  set(kind STATIC)
+endif()
+add_library(quirky ${kind} top.c)
+add_library(zbase ${kind} base.c)
+target_link_libraries(quirky PUBLIC zbase)
+target_include_directories(quirky PUBLIC $<INSTALL_INTERFACE:include>)
+set_target_properties(quirky zbase PROPERTIES VERSION 2.1.3 SOVERSION 2
+                                              INSTALL_RPATH "${CMAKE_INSTALL_PREFIX}/lib64")
+add_executable(quirky-tool main.c)
+target_link_libraries(quirky-tool PRIVATE quirky)
+
+if(QUIRKY_CUDA)
+  enable_language(CUDA)
+  find_package(CUDAToolkit REQUIRED)
+  target_sources(quirky PRIVATE kernel.cu device.cu)
+  target_link_libraries(quirky PRIVATE ${QUIRKY_MATH})
+  set_target_properties(quirky PROPERTIES CUDA_SEPARABLE_COMPILATION ON)
+endif()
+
+install(TARGETS quirky zbase EXPORT quirky LIBRARY DESTINATION lib64 ARCHIVE DESTINATION lib64)
+install(TARGETS quirky-tool RUNTIME DESTINATION bin)
+install(FILES quirky.h DESTINATION include)
+if(QUIRKY_EXPORT)
+  install(EXPORT quirky NAMESPACE Q:: FILE QuirkyConfig.cmake DESTINATION lib64/cmake/Quirky)
+  configure_file(quirky.pc.in quirky.pc @ONLY)
+  install(FILES "${PROJECT_BINARY_DIR}/quirky.pc" DESTINATION lib64/pkgconfig)
+endif()

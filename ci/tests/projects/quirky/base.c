@@ -1,0 +1,3 @@
+#include "quirky.h"
+
+int quirky_base(void) { return 21; }

@@ -1,0 +1,2 @@
+int quirky_base(void);
+int quirky_answer(void);

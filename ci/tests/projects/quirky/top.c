@@ -1,0 +1,3 @@
+#include "quirky.h"
+
+int quirky_answer(void) { return 2 * quirky_base(); }
