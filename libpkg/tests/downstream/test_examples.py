@@ -116,8 +116,12 @@ def test_flags_are_quoted_for_an_odd_folder(tmp_path):
     assert_round_trip(tmp_path / "a.out")
 
 
-def test_pkg_config_knows_the_version(venv):
+def test_pkg_config_knows_the_version_and_escapes_spaces(tmp_path):
+    venv = library_only(tmp_path / "with spaces", "cu12")
     env = {"PKG_CONFIG_PATH": ask(venv, "--pkgconfig-dir").stdout.strip()}
+    flags = shlex.split(run("pkg-config", "--cflags", "--libs", "pkg", env=env).stdout)
+    run("cc", PROGRAM, *flags, "-o", tmp_path / "program")
+    assert_round_trip(tmp_path / "program")
     assert run("pkg-config", "--modversion", "pkg", env=env).stdout.strip() == VERSION
 
 
