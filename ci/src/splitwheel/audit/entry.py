@@ -33,7 +33,7 @@ def imported(scanned: Scanned) -> Imported:
     queue = [(name, True) for name in ([main] if main in tops else tops)]
     found, seen, budget = Imported(), set(), _MAX_TOTAL_BYTES
     with scanned.wheel.open() as archive:
-        while queue:
+        while queue and extensions:
             name, always = queue.pop()
             if (name, always) in seen:
                 continue

@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 
 from splitwheel import installer, nvidia, platforms, process
 from splitwheel.audit import own, policy, supply
-from splitwheel.audit.findings import Finding
+from splitwheel.audit.findings import Finding, listed
 from splitwheel.audit.linkage import Linkage, Resolved
 from splitwheel.audit.scan import Scanned, scan
 from splitwheel.config import Project
@@ -144,7 +144,7 @@ class Index:
         wanted, excluded = self.folder / "requirements.in", self.folder / "excluded.txt"
         wanted.write_text("\n".join(lines), encoding="utf-8")
         excluded.write_text("\n".join(never), encoding="utf-8")
-        with self.progress.step(f"Resolving {len(lines)} requirements"):
+        with self.progress.step(f"Resolving {listed(lines, 3)}"):
             result = installer.uv(
                 *("pip", "compile", wanted, "--excludes", excluded, "--only-binary=:all:"),
                 *("--python", sys.executable, "--python-version", python),

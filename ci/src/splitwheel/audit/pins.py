@@ -52,7 +52,9 @@ def _pin(
         and not declared.extra
         and not is_exact(requirement)
     ):
-        version = sibling.wheel.version if sibling else scanned.wheel.version if is_pair else "..."
+        version = (
+            sibling.wheel.version if sibling else scanned.wheel.version if is_pair else "VERSION"
+        )
         yield scanned.finding(
             "loose-pin",
             "warning",

@@ -105,6 +105,14 @@ def test_symbol_versions_beyond_the_tag(tmp_path, soname, version, tag, fits):
     assert verdicts(report) == (set() if fits else {"error wrong-tag"})
 
 
+def test_a_path_in_a_bundled_cmake_package_only_warns(tmp_path):
+    files = {
+        "demo/cmake/Demo/DemoConfig.cmake": "",
+        "demo/cmake/Other/OtherConfig.cmake": 'set(OTHER_INCLUDE "/tmp/build/include")',
+    }
+    assert verdicts(audit(make_wheel(tmp_path, files=files))) == {"warning leaked-path"}
+
+
 def test_symbolic_links_turned_into_copies(tmp_path):
     data = library("libdemo.so.1")
     report = audit(

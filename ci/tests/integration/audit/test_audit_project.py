@@ -169,3 +169,11 @@ def test_a_symbolic_link_is_refused(tmp_path):
     with zipfile.ZipFile(make_wheel(tmp_path), "a") as archive:
         archive.writestr(link, "target")
     assert "symbolic links" in said(audit(tmp_path, release=True), "pypi-refusal")
+
+
+def test_a_build_path_in_our_own_wheel_fails_without_the_project(tmp_path):
+    library, thin = support.pair("cpu")
+    with zipfile.ZipFile(library) as source, zipfile.ZipFile(tmp_path / library.name, "w") as copy:
+        for name in source.namelist():
+            copy.writestr(name, source.read(name).replace(b"${pcfiledir}", b"/home/me/build"))
+    assert verdicts(audit(tmp_path, thin)) == {"error leaked-path"}
