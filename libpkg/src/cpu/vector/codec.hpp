@@ -88,7 +88,7 @@ void dequantize_as(const DequantizeProblem& p, const Lookup& lookup, int64_t beg
   for (int64_t i = begin; i < end; i += kStep) {
     decode_step<V, kStream>(decoder, codes + (i >> 1), scales[i >> shift], values + i);
   }
-  if (kStream) V::fence();
+  if constexpr (kStream) V::fence();
 }
 
 template <class V, bool kStream>

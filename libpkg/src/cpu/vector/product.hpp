@@ -122,7 +122,7 @@ PKG_INLINE void multiply_tile(const float* x, const float* panel, int64_t depth,
   PKG_UNROLL_BY_4
   for (int64_t k = 0; k < depth; ++k, x += kVectors * V::kLanes) {
     typename V::Floats column[kVectors];
-    if (kVectors > 1) V::prefetch(ahead(x, 1024));
+    if constexpr (kVectors > 1) V::prefetch(ahead(x, 1024));
     PKG_UNROLL
     for (int v = 0; v < kVectors; ++v) column[v] = V::load(x + v * V::kLanes);
     PKG_UNROLL
