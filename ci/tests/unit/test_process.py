@@ -19,6 +19,7 @@ from splitwheel.errors import CommandError, SplitwheelError
         "nvcc fatal   : Unsupported gpu architecture 'compute_1'",
         "CMake Error at CMakeLists.txt:4 (add_library):",
         "a.c:(.text+0x5): undefined reference to `nope'",
+        "/usr/bin/ld: cannot find -lnope: No such file or directory",
         "Error compiling Cython file:",
         "error: VERSION is missing.",
     ],

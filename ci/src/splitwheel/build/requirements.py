@@ -72,7 +72,8 @@ def _generate(parsed: generator.Config, key: str, target: Target) -> list[str]:
         )
         try:
             generator.make_dependency_files(
-                parsed_config=dataclasses.replace(parsed, files={key: entry}),
+                # It takes a relative path to its config, which on Windows cannot cross drives.
+                parsed_config=dataclasses.replace(parsed, path=file, files={key: entry}),
                 file_keys=[key],
                 output={generator.Output.PYPROJECT},
                 matrix={name: [value] for name, value in matrix.items()},

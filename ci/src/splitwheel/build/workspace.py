@@ -4,6 +4,8 @@ A stable path lets the compiler cache hit, and makes two checkouts of one commit
 """
 
 import shutil
+import stat
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -55,12 +57,12 @@ class Workspace:
         The folder is parked only on success, so one that was killed halfway is never reused.
         """
         slot = self.folder / "parked" / name
-        shutil.rmtree(self.build, ignore_errors=True)
+        _remove(self.build)
         if (slot / fingerprint).is_dir():
             (slot / fingerprint).rename(self.build)
         emptied(slot)
         for other_platforms_objects in self.downloads.glob("*-build"):
-            shutil.rmtree(other_platforms_objects)
+            _remove(other_platforms_objects)
         _move_stamps(self.downloads, self.build / "CMakeFiles")
         try:
             yield
@@ -74,13 +76,20 @@ def _move_stamps(source: Path, destination: Path) -> None:
     for name in _DOWNLOAD_STAMPS:
         if (source / name).is_dir():
             destination.mkdir(parents=True, exist_ok=True)
-            shutil.rmtree(destination / name, ignore_errors=True)
+            _remove(destination / name)
             (source / name).rename(destination / name)
 
 
-def emptied(folder: Path) -> Path:
+def _remove(folder: Path) -> None:
+    if sys.platform == "win32":  # it refuses to delete read-only files, such as git's objects
+        for file in folder.rglob("*"):
+            file.chmod(stat.S_IWRITE)
     if folder.exists():
         shutil.rmtree(folder)
+
+
+def emptied(folder: Path) -> Path:
+    _remove(folder)
     folder.mkdir(parents=True)
     return folder
 

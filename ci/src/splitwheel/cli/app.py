@@ -3,41 +3,40 @@
 import errno
 import signal
 import sys
+from importlib import import_module
 from types import FrameType
 
 import typer
 
 from splitwheel import cache
-from splitwheel.cli import verify
-from splitwheel.cli.audit import audit
-from splitwheel.cli.build import build
-from splitwheel.cli.hook import hook
-from splitwheel.cli.matrix import matrix
-from splitwheel.cli.init import init
 from splitwheel.cli.output import print_error
-from splitwheel.cli.toolkit import toolkit
 from splitwheel.errors import SplitwheelError
 
-app = typer.Typer(
-    help="Build, audit and verify split wheels: a library wheel and a thin wheel per CUDA major.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-app.command()(verify.verify)
-app.command()(build)
-app.command()(audit)
-app.command()(toolkit)
-app.command()(init)
-app.command()(matrix)
-app.add_typer(hook, name="hook", hidden=True)
+# Each is a module of this package with a function of the same name.
+_VERBS = ("build", "verify", "audit", "init", "toolkit", "matrix", "hook")
 
 
-@app.callback()
-def _common() -> None:
-    pass
+def _app(arguments: list[str]) -> typer.Typer:
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+    @app.callback()
+    def splitwheel() -> None:
+        """Build, audit and verify split wheels: a library and a thin wheel per CUDA major."""
+
+    # Importing every verb would double the start-up time of the one that is asked for.
+    for name in [verb for verb in arguments[:1] if verb in _VERBS] or _VERBS:
+        verb = getattr(import_module(f"splitwheel.cli.{name}"), name)
+        if isinstance(verb, typer.Typer):
+            app.add_typer(verb, name=name, hidden=True)
+        else:
+            app.command()(verb)
+    return app
 
 
 def _exit_on_signal(number: int, _frame: FrameType | None) -> None:
@@ -56,7 +55,7 @@ def _explain(error: OSError) -> SplitwheelError:
 def main() -> None:
     signal.signal(signal.SIGTERM, _exit_on_signal)
     try:
-        app(prog_name="splitwheel")
+        _app(sys.argv[1:])(prog_name="splitwheel")
     except (SplitwheelError, OSError) as caught:
         error = _explain(caught) if isinstance(caught, OSError) else caught
         print_error(error)

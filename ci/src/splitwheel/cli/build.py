@@ -1,7 +1,7 @@
 """`splitwheel build`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from rich import box
@@ -9,13 +9,11 @@ from rich.filesize import decimal
 from rich.table import Column, Table
 
 from splitwheel import config, plan
+from splitwheel.build import pipeline
 from splitwheel.cli.audit import gate
 from splitwheel.cli.options import PlatformOption, ProjectOption, chosen_platform
 from splitwheel.cli.output import TerminalProgress, out, printable
 from splitwheel.cli.verify import verify_and_report
-
-if TYPE_CHECKING:
-    from splitwheel.build.pipeline import Built
 
 
 def build(
@@ -37,8 +35,6 @@ def build(
     ] = False,
 ) -> None:
     """Build, repair and audit a library wheel and a thin wheel for each variant."""
-    from splitwheel.build import pipeline
-
     loaded = config.load(project)
     targets = plan.select(loaded, variants or [], chosen_platform(platform))
     options = pipeline.Options(folder, not no_cache, cibuildwheel)
@@ -48,7 +44,7 @@ def build(
         verify_and_report([built.wheel for built in results], strict=False)
 
 
-def _print_table(results: "list[Built]", folder: Path) -> None:
+def _print_table(results: list[pipeline.Built], folder: Path) -> None:
     numbers = ("Size", "Budget", "Time", "Compiled", "Cache hits")
     table = Table(
         Column("Wheel", overflow="fold"),

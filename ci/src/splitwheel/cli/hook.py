@@ -8,6 +8,8 @@ import typer
 
 from splitwheel import config, installer
 from splitwheel import verify as verifier
+from splitwheel.build import cibuildwheel, job
+from splitwheel.build.repair import repair as repair_wheel
 from splitwheel.cli.options import ProjectOption
 from splitwheel.cli.output import TerminalProgress, out, printable
 from splitwheel.cli.verify import conclude
@@ -24,8 +26,6 @@ Python = Annotated[Path, typer.Option(envvar="SPLITWHEEL_PYTHON")]
 @hook.command()
 def prepare(staged: Staged) -> None:
     """Find the toolchain, and tell the backend what to build."""
-    from splitwheel.build import cibuildwheel, job
-
     target, library, use_cache = cibuildwheel.take_over(staged)
     toolchain = job.toolchain_for(target, TerminalProgress())
     job.write(job.job_for(target, toolchain, library, use_cache=use_cache), target)
@@ -34,18 +34,14 @@ def prepare(staged: Staged) -> None:
 @hook.command()
 def repair(wheel: Path, destination: Path, staged: Staged) -> None:
     """Repair a wheel, exactly as a local build does."""
-    from splitwheel.build import cibuildwheel, job, repair
-
     target, library, _ = cibuildwheel.take_over(staged)
     toolchain = job.toolchain_for(target, TerminalProgress())
-    repair.repair(wheel, target, toolchain, destination, library=library)
+    repair_wheel(wheel, target, toolchain, destination, library=library)
 
 
 @hook.command()
 def install_library(staged: Staged, python: Python) -> None:
     """Install this run's library wheel, so that pip asks no index for it."""
-    from splitwheel.build import cibuildwheel
-
     if library := cibuildwheel.take_over(staged)[1]:
         installer.uv("pip", "install", "--python", python, library, what="Installing the library")
 
@@ -53,8 +49,6 @@ def install_library(staged: Staged, python: Python) -> None:
 @hook.command()
 def test(wheel: Path, staged: Staged, python: Python) -> None:
     """Run verify's checks on one interpreter."""
-    from splitwheel.build import cibuildwheel
-
     library = cibuildwheel.take_over(staged)[1]
     pair = [library, wheel] if library else [wheel]
     conclude(verifier.check_wheels(pair, python, TerminalProgress()), strict=False)

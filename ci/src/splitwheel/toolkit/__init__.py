@@ -1,6 +1,7 @@
 """Finds or provisions the compilers and the CUDA toolkit for one variant on one platform."""
 
 import os
+import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -90,6 +91,9 @@ def _cuda_setup(cuda: Cuda, platform: Platform, progress: Progress) -> tuple[Pat
         "CMAKE_INCLUDE_PATH": _before("CMAKE_INCLUDE_PATH", includes, os.pathsep),
         "CMAKE_LIBRARY_PATH": _before("CMAKE_LIBRARY_PATH", libraries, os.pathsep),
     }
+    if "-cudart=shared" in flags:
+        # CMake learns where cudart lies from a check that links the static one.
+        variables["LDFLAGS"] = _before("LDFLAGS", [shlex.quote(f"-L{libraries[0]}")], " ")
     if flags:
         variables["NVCC_PREPEND_FLAGS"] = _before("NVCC_PREPEND_FLAGS", flags, " ")
     return nvcc, variables
