@@ -13,7 +13,7 @@ namespace pkg::detail::cpu {
 namespace {
 
 constexpr int64_t kBlockRows = 256;                  // one depth block of them stays in L2
-constexpr int64_t kTaskFeatures = 192;               // at most; they share each fetch of that block
+constexpr int64_t kTaskFeatures = 384;               // at most; they share each fetch of that block
 constexpr int64_t kSlabFloats = int64_t{2} << 20;    // how much of x is packed at a time
 constexpr int64_t kThreadWork = int64_t{256} << 10;  // multiplications that pay for a thread
 
@@ -47,13 +47,35 @@ int32_t threads_for(const LinearShape& s) {
                      static_cast<double>(s.out_features * s.in_features));
 }
 
-// Several tasks a thread, so that one slow thread does not hold up the rest.
-int64_t features_per_task(const LinearShape& s, int32_t threads) {
-  return smaller(kTaskFeatures, round_up(divide_up(s.out_features, 4 * threads), kPanelFeatures));
-}
+struct Range {
+  int64_t first;
+  int64_t count;
+};
 
-Product product_of(const LinearProblem& p, const Lookup& lookup, int64_t first_feature,
-                   int64_t features) {
+// The output features, cut into tasks: several a thread, so that one slow thread does not hold up
+// the rest, and narrow ones last, so that all finish together.
+class Columns {
+ public:
+  Columns(int64_t features, int32_t threads)
+      : features_(features),
+        wide_(smaller(kTaskFeatures, round_up(divide_up(features, 4 * threads), kPanelFeatures))),
+        narrow_(round_up(wide_ / 6, kPanelFeatures)),
+        wide_count_(features / wide_ - smaller(features / wide_, threads - 1)) {}
+
+  int64_t widest() const { return wide_; }
+  int64_t size() const { return wide_count_ + divide_up(features_ - wide_count_ * wide_, narrow_); }
+
+  Range operator[](int64_t index) const {
+    if (index < wide_count_) return {index * wide_, wide_};
+    const int64_t first = wide_count_ * wide_ + (index - wide_count_) * narrow_;
+    return {first, smaller(narrow_, features_ - first)};
+  }
+
+ private:
+  int64_t features_, wide_, narrow_, wide_count_;
+};
+
+Product product_of(const LinearProblem& p, const Lookup& lookup, Range features) {
   Product product{};
   product.codes = p.codes;
   product.scales = p.scales;
@@ -61,8 +83,8 @@ Product product_of(const LinearProblem& p, const Lookup& lookup, int64_t first_f
   product.block_shift = log2_of(p.shape.block_size);
   product.out_features = p.shape.out_features;
   product.in_features = p.shape.in_features;
-  product.first_feature = first_feature;
-  product.features = smaller(features, p.shape.out_features - first_feature);
+  product.first_feature = features.first;
+  product.features = features.count;
   return product;
 }
 
@@ -82,22 +104,23 @@ void finish(const LinearProblem& p, const Product& product, int64_t first_row, i
 
 void linear_by_scalar(const LinearProblem& p) {
   const int32_t threads = threads_for(p.shape);
-  const int64_t features = features_per_task(p.shape, threads), all = p.shape.out_features;
-  parallel_for(divide_up(all, features), threads, [&](int64_t task, int32_t) {
-    scalar::linear(p, task * features, smaller((task + 1) * features, all));
+  const Columns columns(p.shape.out_features, threads);
+  parallel_for(columns.size(), threads, [&](int64_t task, int32_t) {
+    const Range features = columns[task];
+    scalar::linear(p, features.first, features.first + features.count);
   });
 }
 
 void linear_by_dot(const LinearProblem& p, const Kernels& kernels, const Lookup& lookup) {
   const LinearShape& s = p.shape;
   const int32_t threads = threads_for(s);
-  const int64_t features = features_per_task(s, threads);
+  const Columns columns(s.out_features, threads);
   const Scratch x(s.rows * s.in_features);
   scalar::load(p.x, s.dtype, 0, s.rows * s.in_features, x.data());
   kernels.arrange(x.data(), s.rows, s.in_features, log2_of(s.block_size));
-  parallel_for(divide_up(s.out_features, features), threads, [&](int64_t task, int32_t) {
+  parallel_for(columns.size(), threads, [&](int64_t task, int32_t) {
     float sums[kTaskFeatures * kMaxDotRows];
-    Product product = product_of(p, lookup, task * features, features);
+    Product product = product_of(p, lookup, columns[task]);
     product.x = x.data();
     product.rows = product.stride = s.rows;
     product.sums = sums;
@@ -138,8 +161,7 @@ void pack(const LinearProblem& p, const RowBlock& block, int64_t lanes, int64_t 
 void linear_by_gemm(const LinearProblem& p, const Kernels& kernels, const Lookup& lookup) {
   const LinearShape& s = p.shape;
   const int32_t threads = threads_for(s);
-  const int64_t features = features_per_task(s, threads);
-  const int64_t columns = divide_up(s.out_features, features);
+  const Columns columns(s.out_features, threads);
   const int64_t depths = divide_up(s.in_features, kPanelDepth);
   // Blocks of equal height, as a short last one would decode all the weights for a few rows.
   const int64_t height = round_up(divide_up(s.rows, divide_up(s.rows, kBlockRows)), kernels.lanes);
@@ -147,7 +169,7 @@ void linear_by_gemm(const LinearProblem& p, const Kernels& kernels, const Lookup
   const int64_t slab_blocks = smaller(blocks, divide_up(kSlabFloats / height, s.in_features));
   const int64_t stride = height + 16;  // keeps a tile's sums in different cache sets
   const Scratch packed(slab_blocks * height * s.in_features);
-  const Scratch sums(threads * features * stride);
+  const Scratch sums(threads * columns.widest() * stride);
 
   for (int64_t slab = 0; slab < blocks; slab += slab_blocks) {
     const int64_t count = smaller(slab_blocks, blocks - slab);
@@ -159,12 +181,12 @@ void linear_by_gemm(const LinearProblem& p, const Kernels& kernels, const Lookup
     parallel_for(count * depths, threads, [&](int64_t task, int32_t) {
       pack(p, block_at(task / depths), kernels.lanes, task % depths * kPanelDepth);
     });
-    parallel_for(count * columns, threads, [&](int64_t task, int32_t slot) {
-      const RowBlock block = block_at(task / columns);
-      Product product = product_of(p, lookup, task % columns * features, features);
+    parallel_for(count * columns.size(), threads, [&](int64_t task, int32_t slot) {
+      const RowBlock block = block_at(task / columns.size());
+      Product product = product_of(p, lookup, columns[task % columns.size()]);
       product.x = block.packed;
       product.rows = block.padded_rows;
-      product.sums = sums.data() + slot * features * stride;
+      product.sums = sums.data() + slot * columns.widest() * stride;
       product.stride = stride;
       kernels.gemm(product);
       finish(p, product, block.first, block.rows);

@@ -70,6 +70,8 @@ void linear() {
     }
   }
   expect_product(1, 1001, 1088, variety++);  // several threads, in each kernel
+  expect_product(2, 11001, 96, variety++);   // tasks of the greatest width
+  expect_product(5, 11001, 40, variety++);
   expect_product(7, 401, 301, variety++);
   expect_product(601, 14, 270, variety++);  // several blocks of rows
   expect_product(515, 1, 12500, 0);         // several slabs

@@ -95,12 +95,13 @@ struct Avx2 {
 
     PKG_INLINE void decode_shuffled(const uint8_t* codes, int half, Floats (&out)[4]) const {
       const __m256i bytes = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(codes));
-      look_up(_mm256_and_si256(half ? bytes : _mm256_srli_epi16(bytes, 4), _mm256_set1_epi8(15)),
-              out);
+      // A multiplication shifts without taking a turn from the shuffles.
+      const __m256i index = half ? _mm256_mulhi_epu16(bytes, _mm256_set1_epi16(1 << 12)) : bytes;
+      look_up(_mm256_and_si256(index, _mm256_set1_epi8(15)), out);
     }
 
     static constexpr int shuffled_index(int half, int vector, int lane) {
-      return 2 * (lane / 4 * 16 + vector * 4 + lane % 4) + half;
+      return 2 * (lane / 4 * 16 + vector * 4 + lane % 4) + 1 - half;
     }
 
    private:

@@ -28,41 +28,63 @@ void arrange(float* x, int64_t rows, int64_t in_features, int block_shift) {
   }
 }
 
+// One row's running dot product. The sum over a block is scaled only once the next block is being
+// decoded, so that the decoder never waits for it.
+template <class V, int kChains>
+struct RowSum {
+  typename V::Floats total, unscaled[kChains];
+
+  PKG_INLINE void close_block(typename V::Floats scale) {
+    total = V::fma(kChains == 1 ? unscaled[0] : V::add(unscaled[0], unscaled[kChains - 1]), scale,
+                   total);
+  }
+
+  PKG_INLINE void add_step(const typename V::Floats* entries, const float* x, bool opens_block) {
+    PKG_UNROLL
+    for (int j = 0; j < kStep / V::kLanes; ++j) {
+      const auto values = V::load(x + j * V::kLanes);
+      auto& sum = unscaled[j % kChains];
+      sum =
+          opens_block && j < kChains ? V::mul(entries[j], values) : V::fma(entries[j], values, sum);
+    }
+  }
+};
+
 template <class V, int kRows, int kSteps>
 void dot_rows(const Product& p) {
   const typename V::Decoder decoder(*p.lookup);
   const int64_t depth = p.in_features;
   for (int64_t feature = 0; feature < p.features; ++feature) {
     const int64_t first = (p.first_feature + feature) * depth;
-    typename V::Floats sums[kRows];
-    PKG_UNROLL
-    for (int r = 0; r < kRows; ++r) sums[r] = V::zero();
-    const float* x = p.x;
     const uint8_t* codes = p.codes + first / 2;
+    const float* x = p.x;
+    RowSum<V, kRows <= 2 ? 2 : 1> sums[kRows] = {};
+    auto scale = V::zero();
     for (int64_t i = first; i < first + depth; i += kSteps * kStep, codes += kSteps * kStep / 2) {
-      V::prefetch(ahead(codes, 1024));
-      typename V::Floats unscaled[kRows];
+      V::prefetch(ahead(codes, 2048));
       PKG_UNROLL
       for (int step = 0; step < kSteps; ++step, x += kStep) {
         typename V::Floats entries[kStep / V::kLanes];
-        kSteps == 1 ? decoder.decode(codes, entries)
-                    : decoder.decode_shuffled(codes, step, entries);
+        if constexpr (kSteps == 1) {
+          decoder.decode(codes, entries);
+        } else {
+          decoder.decode_shuffled(codes, step, entries);
+        }
         PKG_UNROLL
         for (int r = 0; r < kRows; ++r) {
-          auto part = V::mul(entries[0], V::load(x + r * depth));
-          PKG_UNROLL
-          for (int j = 1; j < kStep / V::kLanes; ++j) {
-            part = V::fma(entries[j], V::load(x + r * depth + j * V::kLanes), part);
-          }
-          unscaled[r] = step == 0 ? part : V::add(unscaled[r], part);
+          if (step == 0) sums[r].close_block(scale);
+          sums[r].add_step(entries, x + r * depth, step == 0);
         }
       }
-      const auto scale = V::broadcast(p.scales[i >> p.block_shift]);
-      PKG_UNROLL
-      for (int r = 0; r < kRows; ++r) sums[r] = V::fma(unscaled[r], scale, sums[r]);
+      const float* scales = p.scales + (i >> p.block_shift);
+      V::prefetch(ahead(scales, 512));
+      scale = V::broadcast(*scales);
     }
     PKG_UNROLL
-    for (int r = 0; r < kRows; ++r) p.sums[feature * p.stride + r] = V::sum(sums[r]);
+    for (int r = 0; r < kRows; ++r) {
+      sums[r].close_block(scale);
+      p.sums[feature * p.stride + r] = V::sum(sums[r].total);
+    }
   }
 }
 
