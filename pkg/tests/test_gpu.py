@@ -77,10 +77,10 @@ def test_jax_is_not_waited_for():
 
     @jax.jit
     def late(w, square):
-        busy = jax.lax.fori_loop(0, 64, lambda _, values: jax.numpy.sin(values), square)
+        busy = jax.lax.fori_loop(0, 256, lambda _, values: jax.numpy.sin(values), square)
         return w + (busy.sum() > 1e30)
 
-    w, inputs, square = backend.put(W), backend.put(x), jax.numpy.ones((2**15, 2**15))
+    w, inputs, square = backend.put(W), backend.put(x), jax.numpy.ones((2**14, 2**14))
     jax.block_until_ready(everything(late(w, square), inputs))
     results = everything(late(w, square), inputs)
     assert not results[1][-1].is_ready()
@@ -197,7 +197,7 @@ def test_pinned_and_managed_memory():
 
 def test_children():
     """Every GPU path gives the CPU's bytes; a forked child and a first call in a capture work."""
-    settings = [{"PKG_GPU_PATH": path} for path in ("auto", "mma", "wmma", "simt")]
+    settings = [{"PKG_GPU_PATH": path} for path in ("auto", "wgmma", "mma", "wmma", "simt")]
     settings += [{"PKG_CUBLAS": "0", **setting} for setting in settings]
     paths = [programs.start(programs.gpu_path, **setting) for setting in settings]
     forked, captured = map(programs.start, (programs.fork_then_gpu, programs.capture_first_call))
