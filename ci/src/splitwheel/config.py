@@ -133,14 +133,17 @@ class Project:
 
 
 def read_text(file: Path) -> str:
-    """A file that people edit, with or without a byte-order mark."""
+    """A file that people edit: with any line ends, and with or without a byte-order mark."""
     try:
         data = file.read_bytes()
-        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except OSError as error:
         raise InputError(f"Cannot read {file}: {error.strerror}.", "Restore the file.") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{file} is not UTF-8: {error}.", "Save it as UTF-8.") from error
+    # Text pasted from a web page has no-break spaces. Before any quote they can only mean spaces.
+    text = re.sub(r"\r\n?", "\n", text)
+    return re.sub(r"""(?m)^[^"'\n]*\xa0""", lambda start: start[0].replace("\xa0", " "), text)
 
 
 def find(start: Path) -> Project | None:

@@ -137,7 +137,8 @@ def _moved_pins(project: Project, record: _Record) -> Iterator[Drift]:
         for pin, new in moves.items():
             text = re.sub(rf"(?<![\w-]){re.escape(pin)}(?![\w.]|,[<>!=~])", new, text)
         if text != before:
-            yield Drift(file, "pin moved", text.encode())
+            line_end = "\r\n" if b"\r\n" in file.read_bytes() else "\n"
+            yield Drift(file, "pin moved", text.replace("\n", line_end).encode())
 
 
 def _check_pins(package: Package, needed: set[str], moves: dict[str, str]) -> None:

@@ -101,7 +101,7 @@ def _context(draft: Draft) -> dict[str, object]:
     defines = {variant: draft.defines(variant) for variant in trials}
     first, *others = defines.values()
     common = {k: v for k, v in first.items() if all(each.get(k) == v for each in others)}
-    variants = {
+    variants: dict[str, dict[str, object]] = {
         variant: {
             "platforms": [platforms.native().name],
             "architectures": draft.architectures(variant),

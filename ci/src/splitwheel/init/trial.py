@@ -137,7 +137,7 @@ class _Bench:
                     "Leave cpu out of --variants, or turn CUDA off for it with the project's "
                     "option, like -Dcpu:USE_CUDA=OFF.",
                 )
-            elif error and not self._widen():
+            elif error and not (re.search(r"\.\./|/\.\.", error.output) and self._widen()):
                 raise InputError(
                     error.message, f"Give init the options that it needs with -D. {error.remedy}"
                 )

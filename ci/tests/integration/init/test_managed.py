@@ -67,6 +67,17 @@ def test_a_windows_checkout_is_no_drift(project):
     assert states(project) == {}
 
 
+@pytest.mark.parametrize("quirk", [{"\n": "\r"}, {" ": "\xa0"}], ids=["cr", "nbsp"])
+def test_config_with_quirks_reads_the_same(project, quirk):
+    for name in ("libown/pyproject.toml", "dependencies.yaml", "VERSION"):
+        text = expected = (project.root / name).read_text()
+        for old, new in quirk.items():
+            text = "".join(line.replace(old, new, 1) for line in text.splitlines(keepends=True))
+        (project.root / name).write_bytes(text.encode())
+        assert config.read_text(project.root / name) == expected
+    assert states(project) == {}
+
+
 def test_update_follows_a_release_and_leaves_owned_files_alone(project, next_release):
     (project.library / "python/libown/mine.py").write_text("MINE = 1\n")
     record = json.loads((project.library / managed.RECORD).read_text())["files"]
