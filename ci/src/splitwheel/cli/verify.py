@@ -1,19 +1,22 @@
 """splitwheel verify"""
 
+from __future__ import annotations
+
 import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.table import Table
 from rich.text import Text
 
-from splitwheel import verify as verifier
 from splitwheel.cli.options import JsonOption
 from splitwheel.cli.output import TerminalProgress, out, print_json, printable
-from splitwheel.verify import Report, Run
+
+if TYPE_CHECKING:
+    from splitwheel.verify import Report, Run
 
 _CELLS = {
     "passed": ("ok", "green"),
@@ -34,11 +37,15 @@ def verify(
     as_json: JsonOption = False,
 ) -> None:
     """Install each pair into clean environments, and run it."""
+    from splitwheel import verify as verifier  # here, so that other verbs start sooner
+
     report = verifier.verify(verifier.wheels_in(folder), pythons or (), TerminalProgress())
     conclude(report, strict=strict, as_json=as_json)
 
 
 def verify_and_report(wheels: Sequence[Path], *, strict: bool) -> None:
+    from splitwheel import verify as verifier
+
     conclude(verifier.verify(wheels, (), TerminalProgress()), strict=strict)
 
 

@@ -95,8 +95,7 @@ def test_pkgs_own_tests_pass(venv, tmp_path):
             "no:cacheprovider",
             f"--basetemp={wine.path(tmp_path / 't')}",
         ),
-        wine.path(support.ROOT / "pkg" / "tests"),
+        *("--no-skips", wine.path(support.ROOT / "pkg" / "tests")),
         cwd=tmp_path,
     )
-    counts = {kind: int(n) for n, kind in re.findall(r"(\d+) (passed|skipped)", result.stdout)}
-    assert counts["passed"] > 10 * counts.get("skipped", 0), result.stdout
+    assert re.search(r"\b\d{3,} passed", result.stdout), result.stdout
