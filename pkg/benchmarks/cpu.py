@@ -218,10 +218,11 @@ def report(rows: list[Row], calls: dict[str, float]) -> str:
         ]
         cells = [label, f"{ours / 1e3:.2f} ms", *cells, f"{times['copy'] / ours:.0%}"]
         lines.append(f"| {' | '.join(cells)} |")
+    load = f" Load average {os.getloadavg()[0]:.1f}." if hasattr(os, "getloadavg") else ""
     repacked = "used" if bnb.functional.has_avx512bf16() else "not available on this CPU"
     return "\n".join(
         [
-            f"{hardware()}; {' x '.join(map(str, rows[0].shape))} float32, NF4, block 64.",
+            f"{hardware()}; {' x '.join(map(str, rows[0].shape))} float32, NF4, block 64.{load}",
             f"bitsandbytes {bnb.__version__} (repacked bfloat16 path {repacked}), "
             f"NumPy {np.__version__}, PyTorch {torch.__version__}.",
             "",
