@@ -138,9 +138,8 @@ def test_a_wrong_name_lists_the_right_ones():
         pkg.Quantized.from_bitsandbytes("model.safetensors", "w")
 
 
-anything = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4), st.lists
-)
+scalars = st.sampled_from([None, True, "", "float16", 0.5, float("inf"), 2**64, -1, 0, 21, 64, 96])
+anything = scalars | st.integers() | st.lists(scalars | st.integers(), max_size=3)
 fields = st.sampled_from(["blocksize", "dtype", "shape", "nested_blocksize", "nested_offset"])
 
 
