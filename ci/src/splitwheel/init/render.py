@@ -17,7 +17,7 @@ from splitwheel.init import cuda, managed
 from splitwheel.init.layout import Layout
 from splitwheel.init.package import PythonPackage
 from splitwheel.init.request import Request
-from splitwheel.init.trial import ARCHITECTURES, Findings, Trial
+from splitwheel.init.trial import ARCHITECTURES, Findings, Trial, is_on
 
 CYTHON = "cython==3.3.2"
 UNKNOWN_VERSION = "0.0.0"
@@ -36,8 +36,14 @@ class Draft:
     def architectures(self, variant: str) -> list[str]:
         if variant == "cpu":
             return []
-        given = self.request.defines_for(variant).get(ARCHITECTURES)
-        return re.findall(r"[^;,\s]+", str(given)) if given else cuda.architectures(variant)
+        if given := self.request.defines_for(variant).get(ARCHITECTURES):
+            return re.findall(r"[^;,\s]+", str(given))
+        defaults = cuda.architectures(variant)
+        return [each for each in defaults if "-real" in each or not self.loses_ptx(variant)]
+
+    def loses_ptx(self, variant: str) -> bool:
+        whole_program = self.defines(variant).get("SPLITWHEEL_WHOLE_PROGRAM", "")
+        return bool(self.findings.trials[variant].survey.separable) and not is_on(whole_program)
 
     def defines(self, variant: str) -> Defines:
         merged = self.findings.trials[variant].adjusted | self.request.defines_for(variant)
@@ -113,7 +119,8 @@ def _context(draft: Draft) -> dict[str, object]:
     links = {variant: _link(trial, request.name) for variant, trial in trials.items()}
     extensions = package.extensions if package else []
     descriptions = [each.survey.description for each in trials.values()]
-    cxx = any(each.survey.languages & {"CXX", "CUDA"} for each in trials.values())
+    languages = {language for each in trials.values() for language in each.survey.languages}
+    cxx = "CXX" in languages or "C" not in languages  # a C library's header may lack extern "C"
     return {
         "name": request.name,
         "module": request.module,

@@ -195,6 +195,10 @@ class _Bench:
         return None
 
 
+def is_on(value: object) -> bool:
+    return str(value).upper() in ("1", "ON", "YES", "TRUE", "Y")
+
+
 def _better_options(variables: dict[str, tuple[str, str]], survey: Survey | None) -> Defines:
     """Turn off what no wheel should hold, and ask for shared libraries if there are none."""
     changes: Defines = {}
@@ -202,7 +206,7 @@ def _better_options(variables: dict[str, tuple[str, str]], survey: Survey | None
     for name, (kind, value) in variables.items():
         if kind != "BOOL" or name.startswith("CMAKE_"):
             continue
-        on = value.upper() in ("1", "ON", "YES", "TRUE", "Y")
+        on = is_on(value)
         words = name.upper().split("_")
         if on and (_UNWANTED.fullmatch(name) or (static_only and "STATIC" in words)):
             changes[name] = False
