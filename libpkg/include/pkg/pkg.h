@@ -95,7 +95,7 @@ PKG_API pkg_status pkg_linear(const void* x, const uint8_t* codes, const float* 
  * The environment variable PKG_CPU_PATH forces one. */
 PKG_API pkg_status pkg_cpu_path(const char** name);
 
-/* How many threads a CPU call may use: PKG_NUM_THREADS, or else the process's CPUs. */
+/* How many threads a CPU call may use: PKG_NUM_THREADS, or else the first caller's affinity. */
 PKG_API pkg_status pkg_cpu_threads(int32_t* count);
 
 /* How many GPUs this build can see. Without a usable driver it fails and says why. */

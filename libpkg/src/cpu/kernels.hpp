@@ -56,8 +56,8 @@ struct Kernels {
   void (*dequantize)(const DequantizeProblem&, const Lookup&, int64_t begin, int64_t end,
                      bool stream);
 
-  // At most kMaxDotRows rows, and in_features is a multiple of kStep. `arrange` turns a row-major x
-  // into what `dot` reads.
+  // in_features is a multiple of kStep. `arrange` turns each row of x into what `dot` reads, and
+  // `dot` takes at most kMaxDotRows rows.
   void (*arrange)(float* x, int64_t rows, int64_t in_features, int block_shift);
   void (*dot)(const Product&);
 

@@ -121,11 +121,13 @@ void linear_by_dot(const LinearProblem& p, const Kernels& kernels, const Lookup&
   parallel_for(columns.size(), threads, [&](int64_t task, int32_t) {
     float sums[kTaskFeatures * kMaxDotRows];
     Product product = product_of(p, lookup, columns[task]);
-    product.x = x.data();
-    product.rows = product.stride = s.rows;
     product.sums = sums;
-    kernels.dot(product);
-    finish(p, product, 0, s.rows);
+    for (int64_t row = 0; row < s.rows; row += kMaxDotRows) {
+      product.x = x.data() + row * s.in_features;
+      product.rows = product.stride = smaller(kMaxDotRows, s.rows - row);
+      kernels.dot(product);
+      finish(p, product, row, product.rows);
+    }
   });
 }
 
@@ -200,7 +202,8 @@ void linear(const LinearProblem& p) {
   const Kernels* kernels = current_path().kernels;
   if (kernels == nullptr || p.shape.in_features == 0) return linear_by_scalar(p);
   const Lookup lookup = lookup_of(p.format);
-  if (p.shape.rows <= kMaxDotRows && p.shape.in_features % kStep == 0) {
+  // Decoding twice still costs less than the blocked product's packing and padding.
+  if (p.shape.rows <= 2 * kMaxDotRows && p.shape.in_features % kStep == 0) {
     return linear_by_dot(p, *kernels, lookup);
   }
   linear_by_gemm(p, *kernels, lookup);

@@ -31,7 +31,7 @@ namespace {
 #endif
 
 // The part of cuBLASLt's ABI that we use, which is the same in CUDA 11, 12 and 13.
-constexpr int kSuccess = 0, kNotSupported = 15;
+constexpr int kSuccess = 0;
 constexpr int kFloat32 = 0, kFloat16 = 2, kBfloat16 = 14;
 constexpr int kCompute32F = 68;  // never TF32
 constexpr int kTransposeA = 3, kEpilogue = 7, kBiasPointer = 8;
@@ -97,23 +97,23 @@ void require(int status) {
                                     ". Set PKG_CUBLAS=0 to work without it");
 }
 
+// Null if cuBLAS cannot start on this GPU, as when it is older than the GPU.
 // Handles are never destroyed: at exit the driver may be gone before we are.
 void* handle_of(int32_t device) {
   static std::mutex mutex;
   static std::map<int32_t, void*> handles;
   const std::lock_guard<std::mutex> lock(mutex);
-  void*& handle = handles[device];
-  if (handle == nullptr) {
+  const auto [entry, is_new] = handles.try_emplace(device, nullptr);
+  if (is_new) {
     // What cuBLAS does to set itself up must not spoil a graph capture that is under way.
     cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
     check(cudaThreadExchangeStreamCaptureMode(&mode), "set up cuBLAS");
     void* created = nullptr;
     const int status = api()->create(&created);
     check(cudaThreadExchangeStreamCaptureMode(&mode), "set up cuBLAS");
-    require(status);
-    handle = created;
+    if (status == kSuccess) entry->second = created;
   }
-  return handle;
+  return entry->second;
 }
 
 template <class Create, class... Arguments>
@@ -135,6 +135,7 @@ bool is_available() { return api().has_value(); }
 bool multiply(const Product& product, int32_t device, void* stream) {
   const Api& lt = *api();
   void* handle = handle_of(device);
+  if (handle == nullptr) return false;
   const int type = product.dtype == PKG_FLOAT32   ? kFloat32
                    : product.dtype == PKG_FLOAT16 ? kFloat16
                                                   : kBfloat16;
@@ -165,8 +166,7 @@ bool multiply(const Product& product, int32_t device, void* stream) {
   int found = 0;
   const int status = lt.choose(handle, operation.get(), w.get(), x.get(), y.get(), y.get(),
                                preference.get(), 1, &best, &found);
-  if (status != kNotSupported) require(status);
-  if (status == kNotSupported || found == 0) return false;
+  if (status != kSuccess || found == 0) return false;
 
   const float one = 1, zero = 0;
   require(lt.matmul(handle, operation.get(), &one, product.w, w.get(), product.x, x.get(), &zero,

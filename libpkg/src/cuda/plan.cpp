@@ -68,8 +68,10 @@ Gpu inspect(int32_t device) {
                       : has(wmma_kernel(PKG_FLOAT16))   ? Path::kWmma
                                                         : Path::kSimt;
   // Shared memory is taken from the L1 cache, and copies of single scales stall without some.
+  // Forced to run as Ampere, take no more than its smallest parts have.
+  const int most = (switches().path == Path::kMma ? 99 : 195) * 1024;
   const int shared_bytes =
-      std::min(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device), 195 * 1024);
+      std::min(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device), most);
   return {std::min(loaded, switches().path.value_or(loaded)),
           device_attribute(cudaDevAttrMultiProcessorCount, device), shared_bytes};
 }
