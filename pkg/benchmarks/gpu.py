@@ -6,6 +6,7 @@ Needs torch and bitsandbytes. Prints the tables of docs/performance-gpu.md.
 import argparse
 import itertools
 import json
+import os
 import statistics
 import timeit
 from collections.abc import Callable, Iterator
@@ -18,7 +19,9 @@ import bitsandbytes as bnb
 import torch
 from torch.profiler import ProfilerActivity, profile
 
+import libpkg
 import pkg
+from pkg import _core
 
 SHAPES = ((14336, 8192), (4096, 4096))
 DTYPES = ("bfloat16", "float16")
@@ -215,6 +218,9 @@ def main() -> None:
     hardware = torch.cuda.get_device_name()
     print(f"{hardware}; a copy moves {rate / 1e3:.0f} GB/s; NF4, block 64.")
     print(f"pkg {pkg.__version__}, bitsandbytes {bnb.__version__}, PyTorch {torch.__version__}.")
+    switches = [f"{key}={value}" for key, value in os.environ.items() if key.startswith("PKG_")]
+    has_cublas = "available" if libpkg.load_optional("cublas") else "absent"
+    print(" ".join([f"Variant {_core.VARIANT}, cuBLAS {has_cublas}.", *switches]))
     print("\n".join(report(rows, calls)))
     if options.json:
         figures = {

@@ -1,6 +1,8 @@
 """What only PyTorch has: autograd, lazy views, tracing and compiling."""
 
 import io
+import subprocess
+import sys
 import warnings
 
 import pytest
@@ -181,6 +183,15 @@ def test_traced_code_computes_afresh(torch, q, x, tracer):
     }[tracer]()
     for fresh in (x + 1, x * 3):
         torch.testing.assert_close(traced(fresh), Model()(fresh), rtol=0, atol=0)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_saved_trace_loads_in_a_new_process(torch, q, x, tmp_path):
+    torch.jit.trace(lambda x: pkg.linear(x, q), x).save(tmp_path / "trace.pt")
+    script = "import sys, torch, pkg; print(torch.jit.load(sys.argv[1]).graph)"
+    assert b"pkg::linear" in subprocess.check_output(
+        [sys.executable, "-c", script, "trace.pt"], cwd=tmp_path
+    )
 
 
 def test_compiled_training_step(torch, q, x):

@@ -6,6 +6,7 @@ __test__: dict[str, str]  # Cython adds it
 @final
 class View:
     dense: bool  # contiguous, aligned, and holding the values as they are
+    device: int  # -1 for the CPU
     @property
     def shape(self) -> tuple[int, ...]: ...
     @property
@@ -14,8 +15,6 @@ class View:
     def count(self) -> int: ...
     @property
     def nbytes(self) -> int: ...
-    @property
-    def device(self) -> int: ...  # -1 for the CPU
     @property
     def address(self) -> int: ...
     @property

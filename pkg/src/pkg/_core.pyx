@@ -34,7 +34,7 @@ cdef class View:
     cdef readonly object dtype
     cdef readonly int64_t count
     cdef readonly int64_t nbytes
-    cdef readonly int32_t device
+    cdef public int32_t device
     cdef readonly uintptr_t address
     cdef readonly uintptr_t end
     cdef public bint dense

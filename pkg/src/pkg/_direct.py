@@ -5,6 +5,7 @@ They run once a token for every layer, so the usual path is kept short.
 
 import functools
 import math
+import os
 from typing import Any
 
 import libpkg
@@ -15,7 +16,7 @@ from ._frameworks import Framework, framework_of
 from ._quantized import Quantized
 
 # Up to this many rows, a GPU product uses neither cuBLAS nor a workspace. A CPU product never does.
-FEW_ROWS = 16
+FEW_ROWS = 32
 
 
 def quantize(home: Framework, w: Any, format: str, block_size: int) -> Quantized:
@@ -113,7 +114,7 @@ def workspace_size(dtype: str, rows: int, q: Quantized, device: int) -> int:
 
 @functools.cache
 def _load_cublas() -> bool:
-    return libpkg.load_optional("cublas")
+    return os.environ.get("PKG_CUBLAS") != "0" and libpkg.load_optional("cublas")
 
 
 def _queue(device: int, home: Framework, first: Framework, second: Framework) -> tuple[int, bool]:

@@ -24,6 +24,7 @@ class CuPy(Framework):
         exported = array.view("uint16") if bfloat16 else array
         # -1: no synchronisation, as the work goes on CuPy's own stream.
         view = from_dlpack(exported.__dlpack__(stream=-1), bfloat16)
+        view.device = array.data.device_id  # DLPack puts all managed memory on device 0
         # DLPack counts strides in elements, so an unaligned stride would be rounded unseen.
         if not array.flags.c_contiguous:
             view.dense = False
