@@ -93,6 +93,7 @@ class Variant(_Table):
 class Settings(_Table):
     thin: Text
     source: str = ""  # where the workflows install splitwheel from
+    manage_workflows: bool = True
     extra_sources: list[Text] = []  # staged too, for a build that reads outside its own folder
     variants: dict[str, Variant] = Field(min_length=1)
     cuda_libraries: list[str] = []

@@ -63,11 +63,11 @@ def _about_the_build(draft: Draft, variant: str, trial: Trial) -> Iterator[str]:
     for flag in sorted(survey.compile_flags):
         if re.search(r"-m(arch|cpu)=native|^-arch=native", flag):
             yield f"{flag} makes a wheel for this machine only. Turn it off in cmake-defines."
-    if survey.separable and "SPLITWHEEL_WHOLE_PROGRAM" not in draft.defines(variant):
+    if draft.loses_ptx(variant):
         yield (
             f"Separable compilation ({', '.join(survey.separable)}) stores the GPU code twice, and "
-            "leaves no PTX that a driver can use. Try SPLITWHEEL_WHOLE_PROGRAM = true in "
-            "cmake-defines, which compiles a target's CUDA files as one."
+            "leaves no PTX for later GPUs. Try SPLITWHEEL_WHOLE_PROGRAM = true in cmake-defines, "
+            "which compiles a target's CUDA files as one, and add 90-virtual to `architectures`."
         )
     compiled = set(re.findall(r"arch=compute_(\w+)", " ".join(survey.compile_flags)))
     asked = {each.partition("-")[0] for each in draft.architectures(variant)}
@@ -98,13 +98,23 @@ def _about_the_project(draft: Draft) -> Iterator[str]:
             f"{request.source} is outside the project, so the workflows will not have it. "
             "For them, move it inside (a submodule will do) and correct cmake.source-dir."
         )
+    if draft.package and draft.package.left_behind:
+        yield (
+            f"Of the package's [project] table, {', '.join(draft.package.left_behind)} stayed "
+            f"behind. Copy what you need to {shown(layout.thin / 'pyproject.toml')}."
+        )
+    if not (layout.root / ".git").exists() and any(
+        (p / ".git").exists() for p in layout.root.parents
+    ):
+        yield "GitHub reads workflows only at the top of a repository, so it will not run these."
     if shutil.which("git"):
-        folders = [layout.library.name, layout.thin.name]
+        library = layout.library.name
+        folders = [f"{library}/", f"{layout.thin.name}/", f"{library}/_backend/wheel.cmake"]
         command = ["git", "check-ignore", "--", "dependencies.yaml", *folders]
         ignored = process.run(command, cwd=layout.root, check=False).stdout.split()
         # A project that git ignores whole is staged whole.
         for name in () if "dependencies.yaml" in ignored else ignored:
-            yield f"git ignores {name}/, so builds will miss it. Add !/{name}/ to .gitignore."
+            yield f"git ignores {name}, so builds will miss it. Add !/{name} to .gitignore."
 
 
 def next_steps(draft: Draft) -> Iterator[str]:

@@ -44,17 +44,20 @@ class _Record(pydantic.BaseModel):
     requirements: list[str] = []
 
 
-def originals(library: str, module: str, thin: str, source: str) -> dict[str, bytes]:
-    """Every managed file, the record last. Folders and keys are relative to the project's root."""
+def originals(library: str, module: str, thin: str, source: str | None) -> dict[str, bytes]:
+    """Every managed file, the record last. Folders and keys are relative to the project's root.
+
+    With no `source` to install splitwheel from, not even an empty one, there are no workflows.
+    """
     files = {f"{thin}/_thin_backend.py": _text_of(TEMPLATES / "thin_backend.py")}
     for template, folder in (("backend", "_backend"), ("library", f"python/{module}")):
         for file in sorted((TEMPLATES / template).rglob("*")):
             name = file.relative_to(TEMPLATES / template)
             if file.is_file() and "__pycache__" not in name.parts:
                 files[f"{library}/{folder}/{name.as_posix()}"] = _text_of(file)
-    files |= {
-        name: text.encode() for name, text in workflows.render(origin.checked(source)).items()
-    }
+    if source is not None:
+        rendered = workflows.render(origin.checked(source))
+        files |= {name: text.encode() for name, text in rendered.items()}
     record = {
         "comment": "What `splitwheel init --update` last wrote. Commit it; do not edit it.",
         "schema": 1,
@@ -71,10 +74,12 @@ def drift(project: Project) -> list[Drift]:
         project.library.folder.relative_to(root).as_posix(),
         project.library.name.replace("-", "_"),
         project.thin.folder.relative_to(root).as_posix(),
-        project.settings.source,
+        project.settings.source if project.settings.manage_workflows else None,
     )
     found = list(_moved_pins(project, record))
     for name in dict.fromkeys([*record.files, *wanted]):
+        if name.startswith(workflows.FOLDER) and not project.settings.manage_workflows:
+            continue
         file, content = root / name, wanted.get(name)
         actual = _text_of(file) if file.exists() else None
         if actual == content:

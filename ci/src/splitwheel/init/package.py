@@ -34,6 +34,7 @@ class PythonPackage:
     folder: Path
     description: str
     requirements: list[str]
+    left_behind: list[str]  # keys of its [project] that the thin package does not get
     extensions: list[Extension]
     cimports_numpy: bool
     opens: list[Line]  # where it opens a shared library itself
@@ -58,6 +59,7 @@ def read(folder: Path, library_module: str) -> PythonPackage:
         folder,
         str(metadata.get("description", "")),
         sorted({_requirement(text) for text in metadata.get("dependencies", ())}),
+        _left_behind(metadata),
         extensions,
         any(re.search(r"cimport numpy|from numpy\S* cimport", text) for text in cython.values()),
         [line for file, tree in modules.items() for line in _opens(file, tree)],
@@ -115,6 +117,12 @@ def _metadata(folder: Path) -> dict[str, Any]:
         if (parent / ".git").exists():
             break
     return {}
+
+
+def _left_behind(metadata: dict[str, Any]) -> list[str]:
+    taken = {"name", "version", "description", "dependencies", "dynamic"}
+    computed = set(metadata.get("dynamic", ())) - {"version"}
+    return sorted((set(metadata) - taken) | computed)
 
 
 def _requirement(text: str) -> str:

@@ -6,6 +6,7 @@ import jinja2
 
 from splitwheel.errors import InputError
 
+FOLDER = ".github/workflows/"
 _WORKFLOWS = ("wheels.yml", "release.yml")
 
 
@@ -28,7 +29,8 @@ def render(source: str) -> dict[str, str]:
         variable_end_string="]]",
     )
     quoted = json.dumps(source, ensure_ascii=False)
+    # Prefixed, since many repositories have a release.yml of their own.
     return {
-        f".github/workflows/{name}": templates.get_template(f"{name}.jinja").render(source=quoted)
+        f"{FOLDER}splitwheel-{name}": templates.get_template(f"{name}.jinja").render(source=quoted)
         for name in _WORKFLOWS
     }

@@ -3,6 +3,7 @@
 import json
 import shlex
 import zipfile
+from functools import partial
 
 import pytest
 
@@ -107,7 +108,7 @@ def test_a_ctypes_package_over_separable_cuda_code(tmp_path):
     project = tmp_path / "project"
     said = support.splitwheel(
         *("init", "linked", "--source", source, "--out", project, "--python", package),
-        *("-Dcu13:QUIRKY_CUDA=ON", "-DCMAKE_CUDA_ARCHITECTURES=80"),
+        "-Dcu13:QUIRKY_CUDA=ON",
     ).stdout
     assert "liblinked-cpu 2.1.3" in said
     assert "nvidia-cuda-runtime>=13.0,<14" in said
@@ -123,9 +124,9 @@ def test_a_ctypes_package_over_separable_cuda_code(tmp_path):
         assert venv.run("-c", "import linked; print(linked.lib.quirky_answer())").stdout == "42\n"
         return code
 
-    assert gpu_code() == {("sass", False), ("sass", True), ("ptx", True)}
-    table = "[tool.splitwheel.cmake-defines]\n"
-    projects.Project(project, "linked").replace(
-        "liblinked/pyproject.toml", table, table + "SPLITWHEEL_WHOLE_PROGRAM = true\n"
-    )
+    edit = partial(projects.Project(project, "linked").replace, "liblinked/pyproject.toml")
+    edit('"75-real", "80-real", "90-real", "100-real", "120-real"]', '"90-real"]')
+    assert gpu_code() == {("sass", False), ("sass", True)}
+    edit('"90-real"', '"90-real", "90-virtual"')
+    edit("QUIRKY_STATIC =", "SPLITWHEEL_WHOLE_PROGRAM = true\nQUIRKY_STATIC =")
     assert gpu_code() == {("sass", False), ("ptx", False)}

@@ -75,7 +75,7 @@ def test_it_reports_what_cmake_knows_and_leaves_the_sources_alone(tmp_path):
     project = config.load(out)
     assert project.settings.cmake_defines["TEXT"] == text
     assert project.thin.pyproject["project"]["description"] == 'A "quirky" {{ library }} \\ é'
-    assert url in (out / ".github/workflows/wheels.yml").read_text()
+    assert url in (out / ".github/workflows/splitwheel-wheels.yml").read_text()
     assert managed.drift(project) == []
     assert_generated_lists_are_current(out)
 
@@ -183,7 +183,7 @@ def test_an_unusable_project(tmp_path, commands, message):
         "libone/a",
         "one/a",
         "dependencies.yaml",
-        ".github/workflows/release.yml",
+        ".github/workflows/splitwheel-release.yml",
         ".github",
         "VERSION",
     ],
@@ -282,8 +282,11 @@ def test_the_defaults_cover_every_gpu_and_name_real_wheels(variant):
 @pytest.mark.slow
 def test_a_cuda_project_gets_both_majors_and_the_math_library_that_it_links(tmp_path):
     source, out = adopters.quirky(tmp_path / "source"), tmp_path / "out"
-    draft = init(source, out, "QUIRKY_CUDA=ON", "QUIRKY_MATH=CUDA::curand")
-    assert list(config.load(out).settings.variants) == ["cu12", "cu13"]
+    gpus = "CMAKE_CUDA_ARCHITECTURES=80-real;90-real"
+    draft = init(source, out, "QUIRKY_CUDA=ON", "QUIRKY_MATH=CUDA::curand", gpus)
+    variants = config.load(out).settings.variants
+    assert list(variants) == ["cu12", "cu13"]
+    assert variants["cu13"].architectures == ["80-real", "90-real"]
     assert draft.nvidia("cu12") == [
         "nvidia-cuda-runtime-cu12>=12.0,<13",
         "nvidia-curand-cu12>=10.3.10,<11",
@@ -310,3 +313,17 @@ def test_cuda_that_is_used_if_found_is_kept_out_of_the_cpu_variant(tmp_path):
     variants = config.load(tmp_path).settings.variants
     assert list(variants) == ["cpu", "cu12", "cu13"]
     assert variants["cpu"].cmake_defines["CMAKE_CUDA_COMPILER"] == "NOTFOUND"
+
+
+def test_what_will_not_come_along_is_said(tmp_path):
+    source = library(tmp_path / "repository")
+    support.run("git", "init", cwd=source)
+    (source / ".gitignore").write_text("*.cmake\n")
+    (source / "one").mkdir()
+    (source / "one/__init__.py").touch()
+    metadata = '[project]\nname = "one"\ndynamic = ["dependencies"]\nscripts.one = "one:main"\n'
+    (source / "pyproject.toml").write_text(metadata)
+    said = " ".join(advice.warnings(init(source, source / "packaging", python=source / "one")))
+    assert "dependencies, scripts stayed behind" in said
+    assert "only at the top of a repository" in said
+    assert "git ignores libone/_backend/wheel.cmake" in said

@@ -147,3 +147,13 @@ def test_a_write_that_fails_undoes_the_earlier_ones(tmp_path):
     with pytest.raises(FileExistsError):
         changes.apply({tmp_path / name: content for name, content in names.items()})
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("old", "old")]
+
+
+def test_a_project_may_keep_the_workflows_to_itself(project):
+    workflow = ".github/workflows/splitwheel-release.yml"
+    project.append(workflow, "# mine\n")
+    assert states(project) == {workflow: "edited"}
+    project.replace("libown/pyproject.toml", "thin =", "manage-workflows = false\nthin =")
+    update(project)
+    assert states(project) == {}
+    assert (project.root / workflow).read_text().endswith("# mine\n")

@@ -69,7 +69,8 @@ def act_as_cibuildwheel(invocation, scratch, tools):
     def sh(command, venv, cwd=project, **names):
         path = f"{venv.python.parent}{os.pathsep}/usr/bin{os.pathsep}/bin"
         command = prepare_command(command, project=project, **names)
-        return support.run("sh", "-c", command, cwd=cwd, env={"PATH": path, "PYTHONPATH": None})
+        env = {"PATH": path, "PYTHONPATH": None, "AUDITWHEEL_PLAT": "manylinux_2_28_x86_64"}
+        return support.run("sh", "-c", command, cwd=cwd, env=env)
 
     building = support.Venv.create(scratch / "building").install("build", "uv")
     sh(options.before_build, building)

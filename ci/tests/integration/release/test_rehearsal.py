@@ -21,7 +21,9 @@ from splitwheel.build.stage import stage
 pytestmark = pytest.mark.slow
 
 TOOLS = Path(sys.executable).parent
-JOBS = yaml.safe_load((support.ROOT / ".github/workflows/release.yml").read_text())["jobs"]
+JOBS = yaml.safe_load((support.ROOT / ".github/workflows/splitwheel-release.yml").read_text())[
+    "jobs"
+]
 NOT_BUILT_HERE = [(r', "macos-arm64"', ""), (r', "win-amd64"\]\ntoolkit', "]\ntoolkit")]
 
 

@@ -61,7 +61,7 @@ def test_least_privilege(file):
 
 
 def test_a_release_is_gated_ordered_and_built_with_no_cache():
-    release = jobs("release.yml")
+    release = jobs("splitwheel-release.yml")
     chain = ["plan", "build", "gate", "publish-library", "publish-thin"]
     assert [release[name].get("needs") for name in chain] == [None, *chain[:-1]]
     assert "actions/cache" not in str(release)

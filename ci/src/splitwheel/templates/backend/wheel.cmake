@@ -1,5 +1,12 @@
-# Included before the project's first project() call. It acts after all of the project's own
-# commands, so that the project needs to know nothing about wheels.
+# Included before the project's first project() call, so that the project needs to know nothing
+# about wheels. Most of it acts after all of the project's own commands.
+
+# To link the project's programs, ld would look for NVIDIA's libraries in the system's folders.
+# The audit checks those symbols instead.
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT SPLITWHEEL_VARIANT STREQUAL "cpu")
+  add_link_options(
+    "$<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:LINKER:--allow-shlib-undefined>")
+endif()
 
 # Linking device code keeps a second copy of it, and drops the PTX that later GPUs need. With a
 # target's CUDA files compiled as one, they may call one another and nothing needs linking.

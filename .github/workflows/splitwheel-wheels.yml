@@ -79,6 +79,7 @@ jobs:
             ${{ runner.temp }}/splitwheel/*
             !${{ runner.temp }}/splitwheel/ccache
             !${{ runner.temp }}/splitwheel/work
+            !${{ runner.temp }}/splitwheel/verify
           key: toolchain-${{ matrix.variant }}-${{ matrix.platform }}-${{ hashFiles('dependencies.yaml', '*/pyproject.toml', '**/pins.toml') }}
       - name: Compiler cache
         uses: actions/cache@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
@@ -91,6 +92,12 @@ jobs:
           SPLITWHEEL_CACHE: ${{ runner.temp }}/splitwheel
           CCACHE_COMPILERCHECK: content
         run: splitwheel build "$VARIANT" --platform "$PLATFORM" --verify
+      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        if: failure()
+        with:
+          name: logs-${{ matrix.platform }}-${{ matrix.variant }}
+          path: ${{ runner.temp }}/splitwheel/work/*/logs
+          overwrite: true
       - name: Report sizes
         run: splitwheel audit dist --markdown "$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1

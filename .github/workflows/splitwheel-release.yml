@@ -73,7 +73,15 @@ jobs:
           python -m pip install --
           "${SPLITWHEEL_SOURCE:?Set tool.splitwheel.source and run splitwheel init --update}"
       - name: Build and test
+        env:
+          SPLITWHEEL_CACHE: ${{ runner.temp }}/splitwheel
         run: splitwheel build "$VARIANT" --platform "$PLATFORM" --cibuildwheel --no-cache
+      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        if: failure()
+        with:
+          name: logs-${{ matrix.platform }}-${{ matrix.variant }}
+          path: ${{ runner.temp }}/splitwheel/work/*/logs
+          overwrite: true
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: wheels-${{ matrix.platform }}-${{ matrix.variant }}
