@@ -29,7 +29,7 @@ def _pip_index() -> str | None:
         Path("/etc", name),
         Path("~/.pip", name).expanduser(),
         platformdirs.user_config_path("pip", False, roaming=True) / name,
-        os.environ.get("PIP_CONFIG_FILE", ""),
+        Path(os.environ.get("PIP_CONFIG_FILE", os.devnull)),
     ]
     settings = configparser.RawConfigParser(strict=False)
     try:

@@ -20,8 +20,9 @@ Argument = str | os.PathLike[str]
 _ERROR_PATTERNS = (
     re.compile(r"No space left on device|Disk quota exceeded"),
     re.compile(
-        r"[:)] ?(fatal |catastrophic )?error( [A-Z#]+\d+(-D)?)? ?:|^CMake Error|^\w+ (fatal|error) +:"
-        r"|^Error compiling Cython file|undefined reference to|ld(\.\w+)?: cannot find"
+        r"[:)] ?(fatal |catastrophic )?error( [A-Z#]+\d+(-D)?)? ?:"
+        r"|^CMake Error|^\w+ (fatal|error) +:|^Error compiling Cython file"
+        r"|undefined reference to|ld(\.\w+)?: cannot find"
     ),
     re.compile(r"^(error|ERROR)\b"),
 )

@@ -1,5 +1,6 @@
 """Which files of a folder are a project's sources, to be copied before anything builds them."""
 
+import functools
 import os
 import shutil
 from collections.abc import Iterator
@@ -31,19 +32,32 @@ def _listed_by_git(tree: Path) -> list[Path]:
     """Tracked and new files, so that work in progress builds. Empty if git knows of none."""
     if not shutil.which("git"):
         return []
-    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-    listing = process.run(command, cwd=tree, check=False).stdout
-    return [tree / name for name in listing.split("\0") if name not in ("", "./")]
+
+    def listed(*options: str) -> list[Path]:
+        names = process.run(["git", "ls-files", "-z", *options], cwd=tree, check=False).stdout
+        return [tree / name for name in names.split("\0") if name not in ("", "./")]
+
+    @functools.cache
+    def is_wanted(folder: Path) -> bool:
+        return folder == tree or (is_wanted(folder.parent) and not _is_generated(folder))
+
+    new = listed("--others", "--exclude-standard")
+    return listed("--cached") + [path for path in new if is_wanted(path.parent)]
 
 
 def _walk(tree: Path) -> Iterator[Path]:
-    entries = sorted(tree.iterdir())
-    if _GENERATED_MARKS.isdisjoint(entry.name for entry in entries) and tree != cache.root():
-        for entry in entries:
-            if entry.is_symlink() or not entry.is_dir():
-                yield entry
-            elif entry.name not in _NEVER_STAGED:
-                yield from _walk(entry)
+    for entry in sorted(tree.iterdir()):
+        if entry.is_symlink() or not entry.is_dir():
+            yield entry
+        elif entry.name not in _NEVER_STAGED and not _is_generated(entry):
+            yield from _walk(entry)
+
+
+def _is_generated(folder: Path) -> bool:
+    if (folder / "CMakeLists.txt").exists():  # sources, even if someone built among them
+        return False
+    marked = any((folder / mark).exists() for mark in _GENERATED_MARKS)
+    return marked or folder.resolve() == cache.root().resolve()
 
 
 def copy_link(link: Path, copy: Path, base: Path) -> None:

@@ -67,3 +67,44 @@ def test_sources_outside_the_project_keep_their_relative_place(project, restage)
     assert alias.read_text() == "project(upstream)"
     assert alias.resolve().is_relative_to(staged.folder)
     assert not (staged.folder / "unrelated").exists()
+
+
+def test_a_linked_source_folder_is_copied_and_never_written_through(project, restage, tmp_path):
+    original = tmp_path / "elsewhere" / "CMakeLists.txt"
+    original.parent.mkdir()
+    original.touch(mode=0o600)
+    (project.root / "upstream").symlink_to(original.parent)
+    project.append("libstaged/pyproject.toml", 'cmake.source-dir = "../upstream"\n')
+    staged = restage()
+    assert (staged.folder / "upstream/CMakeLists.txt").resolve().is_relative_to(staged.folder)
+    assert original.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_repointed_link_and_a_changed_patch_are_noticed(project, restage):
+    link, patch = project.library / "chosen.c", project.library / "fix.patch"
+    link.symlink_to("staged.c")
+    patch.write_text("one")
+    first = restage()
+    link.unlink()
+    link.symlink_to("kernel.cu")
+    second = restage()
+    patch.write_text("two")
+    assert first.fingerprint != second.fingerprint
+    assert first.patches == second.patches != restage().patches
+
+
+@pytest.mark.parametrize("git", [True, False])
+def test_a_cache_in_the_checkout_is_left_out_and_what_builds_is_not(
+    project, restage, monkeypatch, git
+):
+    if git:
+        support.run("git", "init", project.root)
+    (project.root / ".gitignore").write_text("*.cmake\n")
+    (project.library / "CMakeCache.txt").touch()  # someone ran `cmake .`
+    (project.root / "cache/conda").mkdir(parents=True)
+    (project.root / "cache/conda/gcc").touch()
+    monkeypatch.setenv("SPLITWHEEL_CACHE", str(project.root / "cache"))
+    folder = restage().folder
+    assert not (folder / "cache").exists()
+    assert (folder / "libstaged/staged.c").exists()
+    assert (folder / "libstaged/_backend/wheel.cmake").exists()

@@ -53,12 +53,12 @@ def build_wheel(
     name = distribution_name(package.name, target.variant)
 
     def run_hook(
-        command: Sequence[str],
+        cmd: Sequence[str],
         cwd: str | None = None,
         extra_environ: Mapping[str, str] | None = None,
     ) -> None:
         env = {**environment, **(extra_environ or {})}
-        process.run(command, what=f"Building {name}", cwd=package.folder, env=env, log=log)
+        process.run(cmd, what=f"Building {name}", cwd=package.folder, env=env, log=log)
 
     try:
         builder = build.ProjectBuilder(

@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 from splitwheel.errors import InputError
@@ -12,6 +13,7 @@ def prepare(folder: Path) -> None:
     """Fail now, not after an hour of compiling."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise InputError(
             f"Cannot use {folder} for the wheels: {error.strerror}.", "Give --out another folder."

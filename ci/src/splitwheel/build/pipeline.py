@@ -47,6 +47,7 @@ def build(
         if not options.use_cache:
             workspace.forget()
         staged = stage(project, workspace.sources)
+        workspace.expect_patches(staged.patches)
         targets = [dataclasses.replace(target, project=staged.project) for target in targets]
         for target in targets:
             for package in (staged.project.library, staged.project.thin):

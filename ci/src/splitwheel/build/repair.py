@@ -61,7 +61,9 @@ def _command(target: Target, excluded: list[str], search: str) -> list[process.A
         auditwheel = [sys.executable, "-m", "auditwheel", "repair"]
         return [*auditwheel, "--plat", tag, "--only-plat", *each_excluded]
     if target.platform.system == "darwin":
-        return [sys.executable, "-m", "delocate.cmd.delocate_wheel", *each_excluded]
+        # It applies --exclude only to what it can find. verify catches what is really missing.
+        delocate = [sys.executable, "-m", "delocate.cmd.delocate_wheel"]
+        return [*delocate, "--ignore-missing-dependencies", *each_excluded]
     return [
         *(sys.executable, "-m", "delvewheel", "repair"),
         # Without these it looks only at extension modules, and a library wheel has none.

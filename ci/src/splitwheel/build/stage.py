@@ -2,7 +2,9 @@
 
 import filecmp
 import os
+import re
 import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from splitwheel.config import Package, Project
 from splitwheel.sources import copy_link, files_of
 
 _CONFIGURATION = (".cmake", ".in", "CMakeLists.txt", ".toml", "dependencies.yaml", "VERSION")
+_PATCH = re.compile(r"(^|/)patch(es)?/|\.(patch|diff)$")
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,8 @@ class Stage:
     project: Project  # the copy
     # Changes with the list of files, and with any file that CMake's cache may remember.
     fingerprint: str
+    # Changes with the patches, which CMake applies to a download only once.
+    patches: str
 
 
 def stage(project: Project, folder: Path) -> Stage:
@@ -32,22 +37,34 @@ def stage(project: Project, folder: Path) -> Stage:
         project.root / "dependencies.yaml",
         *(package.folder / "pyproject.toml" for package in (project.library, project.thin)),
     }
-    files |= {file.relative_to(base): file for file in typed}
+    backend = project.library.folder.glob("_backend/*.*")  # whatever .gitignore says of *.cmake
+    files |= {file.relative_to(base): file for file in (*typed, *backend)}
+    # A link with staged files beneath it must become a folder, or we would write through it.
+    for parent in {parent for name in files for parent in name.parents}:
+        files.pop(parent, None)
 
     _remove_all_but(folder, set(files))
-    facts = []
     for name, file in sorted(files.items()):
         copy = folder / name
         copy.parent.mkdir(parents=True, exist_ok=True)
         if file in typed:
-            _write_if_changed(copy, config.read_text(file).replace("\r\n", "\n").encode())
+            _write_if_changed(copy, config.read_text(file).encode())
         elif file.is_symlink():
             copy_link(file, copy, base)
         else:
             _copy_if_changed(file, copy)
-        configures = name.name.endswith(_CONFIGURATION) and copy.is_file()
-        facts += [ascii(name.as_posix()), ascii(copy.read_bytes()) if configures else ""]
-    return Stage(folder, config.load(folder / project.root.relative_to(base)), cache.digest(*facts))
+
+    staged = [folder / name for name in sorted(files)]
+    patches = _digest(file for file in staged if _PATCH.search(file.relative_to(folder).as_posix()))
+    settings = _digest(file for file in staged if file.name.endswith(_CONFIGURATION))
+    # A link that points elsewhere changes no file's time.
+    layout = [(file, file.is_symlink() and file.readlink()) for file in staged]
+    fingerprint = cache.digest(patches, settings, ascii(layout))
+    return Stage(folder, config.load(folder / project.root.relative_to(base)), fingerprint, patches)
+
+
+def _digest(files: Iterable[Path]) -> str:
+    return cache.digest(*(ascii(file.read_bytes()) for file in files if file.is_file()))
 
 
 def _named_paths(package: Package) -> list[Path]:

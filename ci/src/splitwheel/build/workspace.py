@@ -50,6 +50,13 @@ class Workspace:
         for name in ("deps", "parked"):
             self.fresh(name)
 
+    def expect_patches(self, digest: str) -> None:
+        """Drop downloads that were patched otherwise."""
+        mark = self.downloads / f"patched-{digest}"
+        if not mark.exists():
+            self.forget()
+            mark.touch()
+
     @contextmanager
     def build_folder(self, name: str, fingerprint: str) -> Iterator[None]:
         """Fill `build` with what the last good build of `name` left, if it was configured alike.

@@ -39,12 +39,12 @@ def build(
     targets = plan.select(loaded, variants or [], chosen_platform(platform))
     options = pipeline.Options(folder, not no_cache, cibuildwheel)
     results = pipeline.build(targets, options, lambda pair: gate(pair, loaded), TerminalProgress())
-    _print_table(results, folder)
+    _print_table(results, folder, cached=not no_cache)
     if verify:
         verify_and_report([built.wheel for built in results], strict=False)
 
 
-def _print_table(results: list[pipeline.Built], folder: Path) -> None:
+def _print_table(results: list[pipeline.Built], folder: Path, *, cached: bool) -> None:
     numbers = ("Size", "Budget", "Time", "Compiled", "Cache hits")
     table = Table(
         Column("Wheel", overflow="fold"),
@@ -58,8 +58,7 @@ def _print_table(results: list[pipeline.Built], folder: Path) -> None:
             decimal(size),
             f"{size / built.budget:.0%} of {decimal(built.budget, precision=0)}",
             f"{built.seconds:.0f} s",
-            str(built.compiled),
-            str(built.cache_hits),
+            *(str(count) if cached else "-" for count in (built.compiled, built.cache_hits)),
         )
     out.print(table)
     out.print(printable(f"Wheels: {folder}\nLogs:   {results[0].log.parent}"), soft_wrap=True)

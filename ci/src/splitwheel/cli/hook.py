@@ -69,4 +69,4 @@ def sort(folder: Path, destination: Path, project: ProjectOption = Path()) -> No
         placed[file] = destination / kind
     for file, place in placed.items():
         place.mkdir(parents=True, exist_ok=True)
-        out.print(printable(shutil.copy(file, place)), soft_wrap=True)
+        out.print(printable(str(shutil.copy(file, place))), soft_wrap=True)

@@ -103,6 +103,8 @@ def _of_this_system(platform: Platform, newest: int | None) -> Compilers | None:
         variables = {"MACOSX_DEPLOYMENT_TARGET": oldest}
         return Compilers("/usr/bin/cc", str(host.path), host, _strip_of(host), variables=variables)
     in_image = platform.is_native and os.environ.get("AUDITWHEEL_PLAT") == platform.wheel_tag
+    # Pinned means the same compiler in a release's container as in every test.
+    in_image = in_image and settings.mode() is not settings.Mode.PINNED
     if in_image and (cc := shutil.which("gcc")) and (cxx := shutil.which("g++")):
         host = _identify(cxx, "manylinux image", platform)
         if newest is None or host.version[0] <= newest:

@@ -62,3 +62,7 @@ def test_a_second_variant_fetches_and_compiles_no_host_code(tmp_path, server, po
         counters = dict(re.findall(r"^# .*/(\w+\.c)\n([^#]*)", log, re.MULTILINE))
         assert sorted(counters) == ["fetcher.c", "third.c"]
         assert all(re.search(rf"{outcome}$", each, re.MULTILINE) for each in counters.values())
+
+    (project.library / "third.patch").touch()
+    project.build("cpu")
+    assert len(requests) == 2, "a download is patched once, so a new patch needs a new download"

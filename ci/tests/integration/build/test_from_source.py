@@ -99,7 +99,8 @@ def test_the_backend_says_why_it_cannot_build(env, remove, hook, words, no_nvcc,
 def test_editable_installs_follow_the_sources(no_nvcc, tmp_path):
     checkout = stage(config.load(support.ROOT), tmp_path / "checkout").folder
     venv = support.Venv.create(tmp_path / "venv").install("numpy")
-    venv.install_with("uv", "-e", checkout / "libpkg", "-e", checkout / "pkg", env=no_nvcc)
+    named = [f"--editable={name}-cpu @ {(checkout / name).as_uri()}" for name in ("libpkg", "pkg")]
+    venv.install_with("uv", *named, env=no_nvcc)
     with (checkout / "pkg/src/pkg/__init__.py").open("a") as file:
         file.write("print('edited')\n")
     assert venv.run("-c", SMOKE).stdout == "edited\n"

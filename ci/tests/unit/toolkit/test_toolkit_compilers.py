@@ -106,6 +106,8 @@ def test_a_manylinux_images_gcc(tmp_path, monkeypatch, cuda, tag, major, source)
     monkeypatch.setenv("PATH", str(posing_as(tmp_path, major)), prepend=os.pathsep)
     monkeypatch.setenv("AUDITWHEEL_PLAT", tag)
     assert compilers.find(X86, cuda).cuda_host.source == source
+    monkeypatch.setenv("SPLITWHEEL_TOOLKIT", "pinned")
+    assert compilers.find(X86, cuda).cuda_host.source == "provisioned"
 
 
 def test_limits_are_read_from_the_real_header(monkeypatch):
