@@ -25,8 +25,8 @@ FAST_BUILDS = [["cpu", "cu12"]]
 ALL_BUILDS = [[], ["--platform", "linux-aarch64"], ["cpu", "--platform", "win-amd64"]]
 # The managed copies in libpkg/ and pkg/ are checked as their originals in ci/src.
 TYPED = [
-    ["ci/src", "ci/bootstrap.py", "ci/checks.py", "ci/benchmarks"],
-    ["pkg/src", "pkg/examples", "pkg/benchmarks"],
+    ["ci/src", "ci/bootstrap.py", "ci/checks.py", "ci/benchmarks", "ci/examples"],
+    ["pkg/src", "pkg/examples", "pkg/benchmarks", "libpkg/examples/wheel/src"],
 ]
 
 
@@ -92,7 +92,7 @@ def lint() -> None:
     run("ruff", "check")
     run("ruff", "format", "--check")
     run("clang-format", "--dry-run", "--Werror", *native_sources())
-    run("lint-imports", "--config", "ci/pyproject.toml", "--cache-dir", "build/import-linter")
+    run("lint-imports", "ci/pyproject.toml", "--no-logo", "--cache-dir", "build/import-linter")
     for sources in TYPED:
         run("mypy", *sources)
 

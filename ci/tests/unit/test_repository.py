@@ -71,3 +71,8 @@ def test_strict_mode_fails_a_skip(tmp_path):
     strict = support.run(*command, "--no-skips", cwd=tmp_path, check=False)
     assert strict.returncode == 1
     assert "no teapot" in strict.stdout
+
+
+def test_the_readmes_example_is_the_one_that_is_tested():
+    example = (support.ROOT / "pkg/examples/distilgpt2.py").read_text().partition("\n\n")[2]
+    assert f"```python\n{example}```" in DOCS[0].read_text()
