@@ -1,6 +1,7 @@
-"""Typed access to nvidia.toml."""
+"""Typed access to nvidia.toml, and CMake's notation for NVIDIA's architectures."""
 
 import tomllib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -53,3 +54,12 @@ def components(major: int, system: str) -> dict[str, Component]:
         for name, by_major in _data()["components"].items()
         if system in (entry := by_major.get(str(major), {}))
     }
+
+
+def split_architectures(architectures: Iterable[str]) -> tuple[list[str], list[str]]:
+    """The targets of machine code and of PTX in a CMake list such as ["80-real", "90"]."""
+    pairs = [each.partition("-")[::2] for each in architectures]
+    return (
+        [target for target, kind in pairs if kind != "virtual"],
+        [target for target, kind in pairs if kind != "real"],
+    )

@@ -79,18 +79,9 @@ def runs_on(target: str, sm: int, *, ptx: bool) -> bool:
     return sm // 10 == built // 10 and sm >= built
 
 
-def split_architectures(architectures: Iterable[str]) -> tuple[list[str], list[str]]:
-    """The targets of machine code and of PTX in a CMake list such as ["80-real", "90"]."""
-    pairs = [each.partition("-")[::2] for each in architectures]
-    return (
-        [target for target, kind in pairs if kind != "virtual"],
-        [target for target, kind in pairs if kind != "real"],
-    )
-
-
 def coverage(architectures: Iterable[str], sm: int) -> Coverage:
     """How code built for a CMake list of architectures runs on a GPU."""
-    sass, ptx = split_architectures(architectures)
+    sass, ptx = facts.split_architectures(architectures)
     if any(runs_on(target, sm, ptx=False) for target in sass):
         return "native"
     return "ptx" if any(runs_on(target, sm, ptx=True) for target in ptx) else "none"

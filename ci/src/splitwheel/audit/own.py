@@ -6,13 +6,13 @@ from fnmatch import fnmatchcase
 
 from packaging.utils import canonicalize_name
 
-from splitwheel import nvidia
 from splitwheel.audit import supply
 from splitwheel.audit.findings import CODES, Finding, listed
 from splitwheel.audit.linkage import Linkage
 from splitwheel.audit.scan import Scanned
 from splitwheel.config import Project
 from splitwheel.errors import InputError
+from splitwheel.templates.backend import facts
 from splitwheel.templates.backend.naming import split_name
 
 
@@ -55,7 +55,7 @@ def _claims(scanned: Scanned, project: Project) -> Iterator[Finding]:
             "Turn CUDA on in the variant's cmake-defines. If the library has no kernels of its "
             "own, waive this.",
         )
-    sass, ptx = nvidia.split_architectures(variant.architectures)
+    sass, ptx = facts.split_architectures(variant.architectures)
     for native in with_code:
         absent = [f"sm_{each}" for each in sass if not native.gpu.has_throughout("sass", each)]
         absent += [f"compute_{t} PTX" for t in ptx if not native.gpu.has_throughout("ptx", t)]

@@ -12,6 +12,7 @@ from splitwheel import config, nvidia, plan
 from splitwheel.cli.options import JsonOption, ProjectOption
 from splitwheel.cli.output import out
 from splitwheel.plan import Target
+from splitwheel.templates.backend import facts
 from splitwheel.templates.backend.naming import cuda_major
 
 
@@ -41,7 +42,7 @@ def matrix(project: ProjectOption = Path(), as_json: JsonOption = False) -> None
 
 def _row(target: Target) -> dict[str, Any]:
     architectures = target.settings.architectures
-    sass, ptx = nvidia.split_architectures(architectures)
+    sass, ptx = facts.split_architectures(architectures)
     major = cuda_major(target.variant)
     return {
         "variant": target.variant,

@@ -49,7 +49,7 @@ def plan(project: Project, job: Job, metadata: dict[str, Any]) -> dict[str, Any]
 
 def _variant(project: Project, job: Job, name: str) -> dict[str, Any]:
     configured = project.settings["variants"][name].get("architectures", [])
-    sass, ptx = split_architectures(job.architectures if name == job.variant else configured)
+    sass, ptx = facts.split_architectures(job.architectures if name == job.variant else configured)
     major = cuda_major(name)
     return {
         "distribution": distribution_name(project.name, name),
@@ -58,13 +58,6 @@ def _variant(project: Project, job: Job, name: str) -> dict[str, Any]:
         "ptx": ptx,
         "driver": facts.majors()[major].driver.get(job.system) if major else None,
     }
-
-
-def split_architectures(architectures: Collection[str]) -> tuple[list[str], list[str]]:
-    """CMake's list as the targets of machine code, and those of PTX."""
-    sass = [each.removesuffix("-real") for each in architectures if not each.endswith("-virtual")]
-    ptx = [each.removesuffix("-virtual") for each in architectures if not each.endswith("-real")]
-    return sass, ptx
 
 
 def declared_components(
