@@ -187,7 +187,7 @@ def test_traced_code_computes_afresh(torch, q, x, tracer):
 
 @pytest.mark.filterwarnings("ignore")
 def test_a_saved_trace_loads_in_a_new_process(torch, q, x, tmp_path):
-    torch.jit.trace(lambda x: pkg.linear(x, q), x).save(tmp_path / "trace.pt")
+    torch.jit.trace(lambda x: pkg.linear(x, q), x).save(str(tmp_path / "trace.pt"))
     script = "import sys, torch, pkg; print(torch.jit.load(sys.argv[1]).graph)"
     assert b"pkg::linear" in subprocess.check_output(
         [sys.executable, "-c", script, "trace.pt"], cwd=tmp_path
