@@ -1,7 +1,14 @@
 """Test tiers and strict mode, for every test folder."""
 
+import contextlib
+
 import pytest
 from hypothesis import HealthCheck, settings
+
+# pytest names the files in libpkg/tests after their path. Unless the real package is imported
+# first, it invents an empty `libpkg` to hold them.
+with contextlib.suppress(ImportError):
+    import libpkg  # noqa: F401
 
 settings.register_profile(
     "seeded",
