@@ -26,6 +26,7 @@ DRIVER = """
 import json, os, sys
 sys.path[:0] = sys.argv[1:3]
 os.environ["ProgramFiles(x86)"] = sys.argv[3]
+os.environ.pop("SPLITWHEEL_TOOLKIT", None)  # "pinned" would ignore CXX
 from splitwheel.errors import InputError
 from splitwheel.toolkit import msvc
 
