@@ -15,9 +15,15 @@ target_sources(maths PRIVATE mathlibs.cu)
 target_link_libraries(maths PRIVATE CUDA::cudart CUDA::cublas CUDA::cublasLt CUDA::cusparse)
 """
 APART = ["cublas/lib", "cuda_runtime/lib", "cusparse/lib"]
+WITH_JITLINK = [*APART, "nvjitlink/lib"]  # cuSPARSE 12 brings it, and needs it
 CASES = {
     "cu11": ("nvidia-cuda-runtime-cu11", "nvidia-cublas-cu11", "nvidia-cusparse-cu11", APART),
-    "cu12": ("nvidia-cuda-runtime-cu12", "nvidia-cublas-cu12", "nvidia-cusparse-cu12", APART),
+    "cu12": (
+        "nvidia-cuda-runtime-cu12",
+        "nvidia-cublas-cu12",
+        "nvidia-cusparse-cu12",
+        WITH_JITLINK,
+    ),
     "cu13": ("nvidia-cuda-runtime", "nvidia-cublas", "nvidia-cusparse", ["cu13/lib"]),
 }
 # No load_library(): as in a C program, only the search paths can find the libraries.
