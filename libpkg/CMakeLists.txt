@@ -37,6 +37,10 @@ set_source_files_properties(src/api/api.cpp PROPERTIES COMPILE_DEFINITIONS
                                                        PKG_VERSION="${PKG_VERSION}")
 include(src/cpu/sources.cmake)
 
+# FindCUDAToolkit looks for threads too. If it came first, a second configure would change its flags.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
+find_package(Threads REQUIRED)
+
 if(PKG_CUDA)
   if(NOT DEFINED CMAKE_CUDA_RUNTIME_LIBRARY)
     set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
@@ -48,9 +52,6 @@ else()
   target_include_directories(pkg_cuda PRIVATE include src)
   target_link_libraries(pkg_cuda PRIVATE pkg_warnings)
 endif()
-
-set(THREADS_PREFER_PTHREAD_FLAG ON)
-find_package(Threads REQUIRED)
 
 add_library(pkg SHARED)
 add_library(pkg::pkg ALIAS pkg)
