@@ -35,7 +35,6 @@ ROWS = (1, 8, 32, 512)
 COLD_BYTES = 512 << 20  # every input comes round again only after this much other data
 TURN_SECONDS = 0.12
 SETTLE_SECONDS = 0.15  # for the previous library's threads to stop spinning
-MARK = "<!-- figures -->"
 
 Call = Callable[[], object]
 
@@ -236,23 +235,17 @@ def report(rows: list[Row], calls: dict[str, float]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
-    parser.add_argument("--page", type=Path, metavar="FILE", help="refresh this page's figures")
     parser.add_argument("--shape", type=int, nargs=2, default=(4096, 4096), metavar=("OUT", "IN"))
     parser.add_argument("--rounds", type=int, default=5, help="turns that each peer gets")
     options = parser.parse_args()
     if options.rounds < 1 or min(options.shape) < 512:
         parser.error("--rounds must be at least 1, and each side of --shape at least 512")
-    page = options.page.read_text(encoding="utf-8").split(MARK) if options.page else []
-    if options.page and len(page) != 3:
-        parser.error(f"{options.page} must have its figures between two lines of {MARK}")
     print("Measuring. This takes a minute or two.", file=sys.stderr)
     with torch.no_grad():
         bench = Bench(options.shape[0], options.shape[1], options.rounds)
         rows = [bench.quantize(), bench.dequantize(), *map(bench.linear, ROWS)]
     calls = overhead()
-    print(text := report(rows, calls))
-    if options.page:
-        options.page.write_text(MARK.join([page[0], f"\n{text}\n", page[2]]), encoding="utf-8")
+    print(report(rows, calls))
     if options.json:
         figures = {
             "hardware": hardware(),

@@ -1,6 +1,6 @@
-"""Draws the JSON of gpu.py and cpu.py as one picture. Needs matplotlib.
+"""Draws the JSON of gpu.py and cpu.py as a picture, one panel a file. Needs matplotlib.
 
-python pkg/benchmarks/plot.py gpu.json cpu.json --out docs/performance.svg
+python pkg/benchmarks/plot.py gpu.json --out docs/performance-gpu.svg
 """
 
 import argparse
@@ -59,7 +59,7 @@ def main() -> None:
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "pkg"})
     count = len(options.files)
     figure, panels = plt.subplots(
-        1, count, figsize=(5 * count, 4.6), squeeze=False, layout="constrained"
+        1, count, figsize=(5.5 * count, 4.6), squeeze=False, layout="constrained"
     )
     for axes, file in zip(panels[0], options.files, strict=True):
         draw(axes, json.loads(file.read_text(encoding="utf-8")))

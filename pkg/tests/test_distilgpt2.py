@@ -36,6 +36,7 @@ def test_the_example(capsys):
     assert 0.08 < error < 0.11
     printed = capsys.readouterr().out
     assert printed == f"(3072, 768): 9.44 MB -> 1.33 MB, error {error:.1%}\n(1, 3072)\n"
+    assert printed in (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8")
 
 
 def test_perplexity_equals_that_with_bitsandbytes():
