@@ -1,4 +1,4 @@
-"""Third-party sources are downloaded once, and compiled once per platform."""
+"""Sources are compiled once per platform, and third-party ones are downloaded once."""
 
 import functools
 import hashlib
@@ -11,6 +11,9 @@ from pathlib import Path
 
 import pytest
 
+import support
+from splitwheel import config
+from splitwheel.build.stage import stage
 from support import projects
 
 FETCH = """
@@ -66,3 +69,19 @@ def test_a_second_variant_fetches_and_compiles_no_host_code(tmp_path, server, po
     (project.library / "third.patch").touch()
     project.build("cpu")
     assert len(requests) == 2, "a download is patched once, so a new patch needs a new download"
+
+
+@pytest.mark.slow
+def test_our_own_library_compiles_nothing_after_a_python_change(tmp_path):
+    project = projects.Project(stage(config.load(support.ROOT), tmp_path / "pkg").folder, "pkg")
+
+    def compiled():
+        logs = Path(re.search(r"Logs: +(.*)", project.build("cu12").stdout)[1])
+        log = (logs / "libpkg-cu12-linux-x86_64.log").read_text()
+        return re.findall(r"Building \w+ object .*/(.*)\.o$", log, re.MULTILINE)
+
+    # A new build folder, since flags can differ between CMake's first run and its second.
+    project.append("libpkg/CMakeLists.txt", f"# {uuid.uuid4()}\n")
+    assert "kernels.cu" in compiled()
+    project.append("pkg/src/pkg/__init__.py", "# changed\n")
+    assert compiled() == []
