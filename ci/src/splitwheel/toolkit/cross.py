@@ -76,9 +76,19 @@ def _tell_mingw_the_word_size(prefix: Path) -> None:
     file.write_bytes(b"#ifndef MS_WIN64\n#define MS_WIN64\n#endif\n" + text)
 
 
+def _has_usable_headers() -> bool:
+    """Debian's Python may have none, and its pyconfig.h only points into /usr/include/<triplet>,
+    where a compiler with a sysroot does not look."""
+    include = Path(sysconfig.get_path("include"))
+    config = include / "pyconfig.h"
+    if not (include / "Python.h").exists():
+        return False
+    return not (config.exists() and b"/pyconfig.h>" in config.read_bytes())
+
+
 def python_defines(platform: Platform, progress: Progress = SILENT) -> dict[str, str]:
-    """Empty for a native build, unless this Python lacks its headers, as Debian's may."""
-    if platform.is_native and Path(sysconfig.get_path("include"), "Python.h").exists():
+    """Empty for a native build, unless this Python's own headers will not do."""
+    if platform.is_native and _has_usable_headers():
         return {}
     prefix = python(platform, progress)
     if platform.system == "win32":

@@ -127,3 +127,13 @@ def test_splitwheel_works_installed_outside_the_checkout(source, repository, tmp
     result = support.run(*command, cwd=project.root, env={"PYTHONPATH": None})
     assert "0 failed" in result.stdout
     assert len(list(project.root.glob("dist/*.whl"))) == 2
+
+
+@pytest.mark.slow
+def test_the_readmes_command_works_with_debians_own_python(tmp_path):
+    if not list(Path("/usr/include").glob("*-linux-gnu/python3.1[1-9]/pyconfig.h")):
+        pytest.skip("needs Debian's or Ubuntu's python3-dev, 3.11 or later")
+    command = ["/usr/bin/python3", support.ROOT / "ci/splitwheel", "build", "cpu", "--verify"]
+    result = support.run(*command, "--out", tmp_path, cwd=support.ROOT, env={"PYTHONPATH": None})
+    assert "0 failed" in result.stdout
+    assert len(list(tmp_path.glob("*.whl"))) == 2

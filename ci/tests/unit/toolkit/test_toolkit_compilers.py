@@ -144,8 +144,11 @@ def test_an_nvcc_that_refuses_the_pinned_gcc_gets_an_older_one(tmp_path, monkeyp
 
 @pytest.mark.slow
 def test_a_python_without_headers_is_given_some(tmp_path, monkeypatch):
-    assert toolkit.toolchain(X86, None).python_defines == {}
     monkeypatch.setattr(sysconfig, "get_path", lambda name: str(tmp_path))
     found = toolkit.toolchain(X86, None)
     include = Path(found.python_defines["Python_INCLUDE_DIR"])
     support.run(found.variables["CC"], "-fsyntax-only", include / "Python.h")
+
+    (tmp_path / "Python.h").touch()
+    (tmp_path / "pyconfig.h").write_text("#define SIZEOF_LONG 8\n")
+    assert toolkit.toolchain(X86, None).python_defines == {}
