@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import http.server
+import os
 import re
 import shutil
 import threading
@@ -12,8 +13,7 @@ from pathlib import Path
 import pytest
 
 import support
-from splitwheel import config
-from splitwheel.build.stage import stage
+from splitwheel import platforms, toolkit, tools
 from support import projects
 
 FETCH = """
@@ -72,16 +72,18 @@ def test_a_second_variant_fetches_and_compiles_no_host_code(tmp_path, server, po
 
 
 @pytest.mark.slow
-def test_our_own_library_compiles_nothing_after_a_python_change(tmp_path):
-    project = projects.Project(stage(config.load(support.ROOT), tmp_path / "pkg").folder, "pkg")
+def test_configuring_our_library_again_changes_no_compile_command(tmp_path):
+    found = toolkit.toolchain(platforms.native(), "12.9")
+    path = os.pathsep.join([*map(str, found.path), tools.environment()["PATH"]])
 
-    def compiled():
-        logs = Path(re.search(r"Logs: +(.*)", project.build("cu12").stdout)[1])
-        log = (logs / "libpkg-cu12-linux-x86_64.log").read_text()
-        return re.findall(r"Building \w+ object .*/(.*)\.o$", log, re.MULTILINE)
+    def commands():
+        support.run(
+            *(tools.cmake(), "-S", support.ROOT / "libpkg", "-B", tmp_path, "-GNinja"),
+            *("-DPKG_CUDA=ON", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"),
+            env={**found.variables, "PATH": path},
+        )
+        return (tmp_path / "compile_commands.json").read_text().splitlines()
 
-    # A new build folder, since flags can differ between CMake's first run and its second.
-    project.append("libpkg/CMakeLists.txt", f"# {uuid.uuid4()}\n")
-    assert "kernels.cu" in compiled()
-    project.append("pkg/src/pkg/__init__.py", "# changed\n")
-    assert compiled() == []
+    first = commands()
+    assert any("kernels.cu" in line for line in first)
+    assert commands() == first
