@@ -5,19 +5,18 @@ Needs numpy, torch and bitsandbytes. Prints the figures of docs/performance-cpu.
 
 import argparse
 import ctypes
-import itertools
-import json
 import os
 import platform
 import statistics
 import sys
 import time
 import timeit
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
+
+from figures import Call, Row, ring, save
 
 THREADS = 2
 # Each library reads its variable once, so these come before the imports.
@@ -32,25 +31,8 @@ import libpkg  # noqa: E402
 import pkg  # noqa: E402
 
 ROWS = (1, 8, 32, 512)
-COLD_BYTES = 512 << 20  # every input comes round again only after this much other data
 TURN_SECONDS = 0.12
 SETTLE_SECONDS = 0.15  # for the previous library's threads to stop spinning
-
-Call = Callable[[], object]
-
-
-@dataclass(frozen=True)
-class Row:
-    operation: str
-    shape: list[int]
-    dtype: str
-    # "copy" is the time in which a plain copy moves the bytes that the operation must move.
-    microseconds: dict[str, float]
-
-
-def ring(make: Callable[[], Any], size: int) -> Iterator[Any]:
-    """Endless turns through separate objects of `size` bytes, too many for any cache."""
-    return itertools.cycle([make() for _ in range(max(2, -(-COLD_BYTES // size)))])
 
 
 def race(peers: dict[str, Sequence[Call]], rounds: int) -> dict[str, float]:
@@ -77,7 +59,7 @@ class Bench:
         self.random = np.random.default_rng(0)
         self.w = self.random.standard_normal(self.shape, dtype=np.float32)
         q = pkg.quantize(self.w)
-        self.packed_bytes = q.codes.nbytes + q.scales.nbytes
+        self.packed_bytes = q.nbytes
         self.dense = ring(self.w.copy, self.w.nbytes)
         self.outputs = ring(self.w.copy, self.w.nbytes)
         self.ours = ring(lambda: pkg.quantize(self.w), self.packed_bytes)
@@ -208,14 +190,11 @@ def report(rows: list[Row], calls: dict[str, float]) -> str:
     ]
     for row in rows:
         times, ours = row.microseconds, row.microseconds["pkg"]
-        label = row.operation
-        if row.operation == "linear":
-            label += f", {row.shape[0]} row{'s' * (row.shape[0] > 1)}"
         cells = [
             f"{times[peer] / 1e3:.2f} ms ({times[peer] / ours:.2f}x)" if peer in times else ""
             for peer in peers
         ]
-        cells = [label, f"{ours / 1e3:.2f} ms", *cells, f"{times['copy'] / ours:.0%}"]
+        cells = [row.label, f"{ours / 1e3:.2f} ms", *cells, f"{times['copy'] / ours:.0%}"]
         lines.append(f"| {' | '.join(cells)} |")
     load = f" Load average {os.getloadavg()[0]:.1f}." if hasattr(os, "getloadavg") else ""
     repacked = "used" if bnb.functional.has_avx512bf16() else "not available on this CPU"
@@ -247,12 +226,7 @@ def main() -> None:
     calls = overhead()
     print(report(rows, calls))
     if options.json:
-        figures = {
-            "hardware": hardware(),
-            "rows": [asdict(row) for row in rows],
-            "overhead_microseconds": calls,
-        }
-        options.json.write_text(json.dumps(figures, indent=2) + "\n")
+        save(options.json, hardware(), rows, calls)
 
 
 if __name__ == "__main__":

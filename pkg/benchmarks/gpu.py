@@ -5,18 +5,17 @@ Needs torch and bitsandbytes. Prints the tables of docs/performance-gpu.md.
 
 import argparse
 import itertools
-import json
 import os
 import statistics
 import timeit
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import bitsandbytes as bnb
 import torch
+from figures import COLD_BYTES, Call, Row, ring, save
 from torch.profiler import ProfilerActivity, profile
 
 import libpkg
@@ -26,24 +25,7 @@ from pkg import _core
 SHAPES = ((14336, 8192), (4096, 4096))
 DTYPES = ("bfloat16", "float16")
 ROWS = (1, 8, 32, 128, 512, 2048)
-COLD_BYTES = 512 << 20  # every weight comes round again only after this much other data
 ROUNDS, CALLS, WARM_UP = 3, 12, 2
-
-Call = Callable[[], object]
-
-
-@dataclass(frozen=True)
-class Row:
-    operation: str
-    shape: list[int]
-    dtype: str
-    # "copy" is the time in which a plain copy moves the bytes that the operation must move.
-    microseconds: dict[str, float]
-
-
-def ring(make: Callable[[], Any], size: int) -> Iterator[Any]:
-    """Endless turns through separate objects of `size` bytes, too many for any cache."""
-    return itertools.cycle([make() for _ in range(max(2, -(-COLD_BYTES // size)))])
 
 
 def race(peers: dict[str, Call]) -> dict[str, float]:
@@ -89,7 +71,7 @@ class Bench:
         self.random = partial(torch.randn, dtype=getattr(torch, dtype), device="cuda")
         self.w = self.random(shape)
         q = pkg.quantize(self.w)
-        self.packed_bytes = q.codes.nbytes + q.scales.nbytes
+        self.packed_bytes = q.nbytes
         self.dense = ring(lambda: self.random(shape), self.w.nbytes)
         self.outputs = ring(self.w.clone, self.w.nbytes)
         self.ours = ring(self.quantize_ours, self.packed_bytes)
@@ -185,10 +167,8 @@ def report(rows: list[Row], calls: dict[str, dict[str, float]]) -> Iterator[str]
         yield f"\n| {shape[0]} x {shape[1]} {dtype}, µs {columns} Share of copy bandwidth |"
         yield "|---" * 5 + "|"
         for row in group:
-            label, times = row.operation, row.microseconds
-            if row.operation == "linear":
-                label += f", {row.shape[0]} row{'s' * (row.shape[0] > 1)}"
-            yield f"{cells(label, times)} {times['copy'] / times['pkg']:.0%} |"
+            times = row.microseconds
+            yield f"{cells(row.label, times)} {times['copy'] / times['pkg']:.0%} |"
     yield f"\n| Host time of a call, µs {columns}"
     yield "|---" * 4 + "|"
     yield from itertools.starmap(cells, calls.items())
@@ -223,12 +203,7 @@ def main() -> None:
     print(" ".join([f"Variant {_core.VARIANT}, cuBLAS {has_cublas}.", *switches]))
     print("\n".join(report(rows, calls)))
     if options.json:
-        figures = {
-            "hardware": hardware,
-            "rows": [asdict(row) for row in rows],
-            "overhead_microseconds": calls,
-        }
-        options.json.write_text(json.dumps(figures, indent=2) + "\n")
+        save(options.json, hardware, rows, calls)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,11 @@ def root() -> Path:
     return Path(chosen).absolute() if chosen else platformdirs.user_cache_path("splitwheel", False)
 
 
+def for_tool(variable: str, name: str) -> str:
+    """Another tool's cache: where the user's `variable` puts it, or else our folder `name`."""
+    return os.path.abspath(os.environ.get(variable) or root() / name)
+
+
 def digest(*parts: str) -> str:
     """A short name for whatever `parts` describe."""
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:10]

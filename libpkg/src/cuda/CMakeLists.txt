@@ -4,14 +4,7 @@ find_package(CUDAToolkit REQUIRED)
 add_library(pkg_cuda OBJECT backend.cpp cublas.cpp kernels.cu plan.cpp runtime.cpp shared_library.cpp)
 target_include_directories(pkg_cuda PRIVATE .. ../../include)
 target_compile_definitions(pkg_cuda PRIVATE PKG_BUILDING)
-target_compile_features(pkg_cuda PRIVATE cxx_std_17 cuda_std_17)
 target_link_libraries(pkg_cuda PRIVATE CUDA::cudart pkg_warnings ${CMAKE_DL_LIBS})
-set_target_properties(
-  pkg_cuda
-  PROPERTIES POSITION_INDEPENDENT_CODE ON
-             CXX_VISIBILITY_PRESET hidden
-             CUDA_VISIBILITY_PRESET hidden
-             VISIBILITY_INLINES_HIDDEN ON
-             CUDA_RUNTIME_LIBRARY Shared)
+set_target_properties(pkg_cuda PROPERTIES CUDA_RUNTIME_LIBRARY Shared)
 # Otherwise the architectures compile one after another.
 target_compile_options(pkg_cuda PRIVATE $<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:--threads=0>)

@@ -75,13 +75,15 @@ class Linkage:
 
     def is_essential(self, native: Native) -> bool:
         """Whether some wheel is certainly useless without it. If not, it may be optional."""
+        if native.owner.is_own:
+            return True
         users = [each for each in self.wheels if each.installs_on(native.platform)]
         users = [
             each
             for each in users
             if each is native.owner or native.owner in self.supply(each, native.platform).wheels
         ]
-        return native.owner.is_own or any(native in self._essential_to(each) for each in users)
+        return any(native in self._essential_to(each) for each in users)
 
     def _essential_to(self, scanned: Scanned) -> set[Native]:
         if scanned not in self._essential:

@@ -18,13 +18,13 @@ from splitwheel.templates.backend.naming import split_name
 
 def owns(project: Project | None, distribution: str) -> bool:
     """True for the project's two names, bare or with any variant's suffix."""
-    bases = (project.library.name, project.thin.name) if project else ()
+    bases = (project.library.normalised, project.thin.normalised) if project else ()
     name = canonicalize_name(distribution)
-    return any(canonicalize_name(base) in (name, split_name(name)[0]) for base in bases)
+    return any(base in (name, split_name(name)[0]) for base in bases)
 
 
 def is_library(project: Project, scanned: Scanned) -> bool:
-    return split_name(scanned.name)[0] == canonicalize_name(project.library.name)
+    return split_name(scanned.name)[0] == project.library.normalised
 
 
 def budget(project: Project | None, scanned: Scanned) -> int | None:

@@ -76,8 +76,8 @@ def _has_library(
             ):
                 message = f"Its library wheel, {each.name}, is not in the set for its platform."
                 yield scanned.finding("incomplete-release", "error", message, "Add that wheel.")
-    elif base == canonicalize_name(project.thin.name):
-        library = (canonicalize_name(project.library.name), variant)
+    elif base == project.thin.normalised:
+        library = (project.library.normalised, variant)
         if not any(
             split_name(d.name) == library and pins.is_exact(d.requirement) for d in required
         ):

@@ -34,9 +34,9 @@ def job_for(target: Target, toolchain: Toolchain, library: Path | None, *, use_c
     if target.platform.system != "win32" or not target.platform.is_native:
         environment |= _without_build_paths(environment)
     if use_cache:
-        environment["CPM_SOURCE_CACHE"] = _setting("CPM_SOURCE_CACHE", cache.root() / "cpm")
+        environment["CPM_SOURCE_CACHE"] = cache.for_tool("CPM_SOURCE_CACHE", "cpm")
     if use_cache and toolchain.ccache:
-        environment["CCACHE_DIR"] = _setting("CCACHE_DIR", cache.root() / "ccache")
+        environment["CCACHE_DIR"] = cache.for_tool("CCACHE_DIR", "ccache")
         for language in ("C", "CXX", "CUDA"):
             environment[f"CMAKE_{language}_COMPILER_LAUNCHER"] = str(toolchain.ccache)
     if library:
@@ -66,10 +66,6 @@ def write(job: Job, target: Target) -> None:
     file = target.project.root / JOB_FILE
     file.parent.mkdir(exist_ok=True)
     file.write_text(json.dumps(dataclasses.asdict(job), indent=2), encoding="utf-8")
-
-
-def _setting(name: str, default: Path) -> str:
-    return os.path.abspath(os.environ.get(name) or default)
 
 
 def _inherited(name: str, environment: dict[str, str]) -> str:

@@ -12,7 +12,7 @@ from splitwheel import config, plan
 from splitwheel.build import pipeline
 from splitwheel.cli.audit import gate
 from splitwheel.cli.options import PlatformOption, ProjectOption, chosen_platform
-from splitwheel.cli.output import TerminalProgress, out, printable
+from splitwheel.cli.output import TerminalProgress, out, say
 from splitwheel.cli.verify import verify_and_report
 
 
@@ -61,4 +61,4 @@ def _print_table(results: list[pipeline.Built], folder: Path, *, cached: bool) -
             *(str(count) if cached else "-" for count in (built.compiled, built.cache_hits)),
         )
     out.print(table)
-    out.print(printable(f"Wheels: {folder}\nLogs:   {results[0].log.parent}"), soft_wrap=True)
+    say(f"Wheels: {folder}\nLogs:   {results[0].log.parent}")

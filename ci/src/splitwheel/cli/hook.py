@@ -11,7 +11,7 @@ from splitwheel import verify as verifier
 from splitwheel.build import cibuildwheel, job
 from splitwheel.build.repair import repair as repair_wheel
 from splitwheel.cli.options import ProjectOption
-from splitwheel.cli.output import TerminalProgress, out, printable
+from splitwheel.cli.output import TerminalProgress, say
 from splitwheel.cli.verify import conclude
 from splitwheel.errors import InputError
 from splitwheel.formats import wheel as wheels
@@ -69,4 +69,4 @@ def sort(folder: Path, destination: Path, project: ProjectOption = Path()) -> No
         placed[file] = destination / kind
     for file, place in placed.items():
         place.mkdir(parents=True, exist_ok=True)
-        out.print(printable(str(shutil.copy(file, place))), soft_wrap=True)
+        say(str(shutil.copy(file, place)))

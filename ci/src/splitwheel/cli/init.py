@@ -8,7 +8,7 @@ import typer
 
 from splitwheel import config
 from splitwheel.cli.options import ProjectOption
-from splitwheel.cli.output import TerminalProgress, out, printable
+from splitwheel.cli.output import TerminalProgress, say
 from splitwheel.errors import InputError, SplitwheelError
 
 if TYPE_CHECKING:
@@ -76,12 +76,12 @@ def _refresh(project: config.Project, *, update: bool, force: bool) -> None:
 
     found = managed.update(project, force=force) if update else managed.drift(project)
     for each in found:
-        _say(f"{each.state:>9}  {each.file.relative_to(project.root).as_posix()}")
+        say(f"{each.state:>9}  {each.file.relative_to(project.root).as_posix()}")
     if found and not update:
         raise SplitwheelError(
             "The managed files differ from this splitwheel's.", "Run `splitwheel init --update`."
         )
-    _say("Updated the files above." if found else "The managed files are up to date.")
+    say("Updated the files above." if found else "The managed files are up to date.")
 
 
 def _report(draft: "Draft") -> None:
@@ -89,8 +89,8 @@ def _report(draft: "Draft") -> None:
 
     layout = draft.layout
     for variant, facts in advice.found(draft):
-        _say(f"lib{draft.request.name}-{variant} {draft.version}")
-        _say("".join(f"  {label:<12} {text}\n" for label, text in facts.items()))
+        say(f"lib{draft.request.name}-{variant} {draft.version}")
+        say("".join(f"  {label:<12} {text}\n" for label, text in facts.items()))
     written = [
         f"{layout.library.name}/",
         f"{layout.thin.name}/",
@@ -99,13 +99,9 @@ def _report(draft: "Draft") -> None:
         layout.readme.relative_to(layout.root).as_posix(),
         ".github/workflows/",
     ]
-    _say(f"Wrote in {advice.shown(layout.root)}: {' '.join(written)}")
+    say(f"Wrote in {advice.shown(layout.root)}: {' '.join(written)}")
     for title, items in (("Mind", advice.warnings(draft)), ("Next", [*advice.next_steps(draft)])):
         if items:
-            _say(f"\n{title}:")
+            say(f"\n{title}:")
         for item in items:
-            _say("  - " + textwrap.indent(item, "    ").lstrip())
-
-
-def _say(text: str) -> None:
-    out.print(printable(text), soft_wrap=True)
+            say("  - " + textwrap.indent(item, "    ").lstrip())

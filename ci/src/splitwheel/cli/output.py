@@ -30,6 +30,11 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
 
 
+def say(text: str) -> None:
+    """Print users' text as it is: never folded, since people copy paths out of it."""
+    out.print(printable(text), soft_wrap=True)
+
+
 def print_json(document: object) -> None:
     sys.stdout.write(json.dumps(document, indent=2) + "\n")
 

@@ -9,7 +9,7 @@ from rich.text import Text
 from splitwheel import config, nvidia, plan
 from splitwheel.build.job import toolchain_for
 from splitwheel.cli.options import JsonOption, PlatformOption, chosen_platform
-from splitwheel.cli.output import TerminalProgress, out, print_json, printable
+from splitwheel.cli.output import TerminalProgress, out, print_json, printable, say
 from splitwheel.errors import InputError
 from splitwheel.platforms import Platform
 from splitwheel.toolkit import Toolchain, compilers, discovery, toolchain, toolchain_with
@@ -106,4 +106,4 @@ def _print(found: Toolchain, platform: Platform) -> None:
         line = "".join(map(str.ljust, row, widths)) + row[-1]
         out.print(Text(line, style="dim" if row is rows[0] else ""), soft_wrap=True)
     for reason in found.cuda.passed_over if found.cuda else ():
-        out.print(f"Passed over: {printable(reason)}", soft_wrap=True)
+        say(f"Passed over: {reason}")

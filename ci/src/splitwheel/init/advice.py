@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 from splitwheel import process
 from splitwheel.init import cuda
 from splitwheel.init.render import UNKNOWN_VERSION, Draft
-from splitwheel.init.trial import Trial
+from splitwheel.init.trial import Trial, assignment
 
 # The manylinux policy, the driver and NVIDIA's static archives supply these.
 _SUPPLIED = re.compile(
@@ -32,7 +32,7 @@ def found(draft: Draft) -> Iterator[tuple[str, dict[str, str]]]:
             "NVIDIA": " ".join(draft.nvidia(variant)),
             "GPUs": " ".join(draft.architectures(variant)),
             "options set": " ".join(
-                f"{option}={('OFF', 'ON')[value] if isinstance(value, bool) else value}"
+                assignment(option, value)
                 for option, value in trial.adjusted.items()
                 if option not in given
             ),

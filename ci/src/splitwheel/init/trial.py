@@ -1,6 +1,5 @@
 """Configures a copy of the project as a wheel's build would, and fixes what its options can."""
 
-import os
 import re
 import shutil
 import tempfile
@@ -167,8 +166,7 @@ class _Bench:
         release = None if variant == "cpu" else nvidia.default_toolkit(variant)
         chain = toolkit.toolchain(platforms.native(), release, sorted(provided), self.progress)
         environment = tools.environment(*chain.path) | chain.variables
-        downloads = os.environ.get("CPM_SOURCE_CACHE") or cache.root() / "cpm"
-        environment["CPM_SOURCE_CACHE"] = os.path.abspath(downloads)
+        environment["CPM_SOURCE_CACHE"] = cache.for_tool("CPM_SOURCE_CACHE", "cpm")
         settings: Defines = {
             **LIBRARY_DEFINES,
             "CMAKE_BUILD_TYPE": "Release",
@@ -181,10 +179,7 @@ class _Bench:
         else:
             environment["CUDACXX"] = "no-nvcc-for-the-cpu-variant"
             settings[_NO_TOOLKIT] = True
-        options = [
-            f"-D{name}={('OFF', 'ON')[value] if isinstance(value, bool) else value}"
-            for name, value in (settings | defines).items()
-        ]
+        options = [f"-D{assignment(*each)}" for each in (settings | defines).items()]
         shutil.rmtree(self.build, ignore_errors=True)
         reply.ask(self.build)
         command = [str(tools.cmake()), "-S", str(self.source), "-B", str(self.build), *options]
@@ -193,6 +188,11 @@ class _Bench:
         except CommandError as error:
             return error
         return None
+
+
+def assignment(name: str, value: object) -> str:
+    """As CMake takes it after -D."""
+    return f"{name}={('OFF', 'ON')[value] if isinstance(value, bool) else value}"
 
 
 def is_on(value: object) -> bool:

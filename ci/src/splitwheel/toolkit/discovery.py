@@ -122,7 +122,7 @@ def _chosen_nvcc(roots: Iterable[Sequence[Place]], release: str | None) -> Part 
     """The nvcc that the user named. It may be any minor of the right major."""
     variable = next((name for name in COMPILER_VARIABLES if settings.entries(name)), None)
     groups = [_named_nvccs(variable)] if variable else map(_nvccs_under, roots)
-    wanted = tuple(map(int, release.split("."))) if release else ()
+    wanted = nvidia.version_key(release) if release else ()
     offered: list[Part] = []
     for places in groups:
         compilers = [nvcc.identify(place) for place in places]

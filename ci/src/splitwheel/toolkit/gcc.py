@@ -5,7 +5,7 @@ import re
 from functools import partial
 from pathlib import Path
 
-from splitwheel import platforms, process
+from splitwheel import nvidia, platforms, process
 from splitwheel.platforms import Platform
 from splitwheel.progress import SILENT, Progress
 from splitwheel.toolkit import conda, layouts, pins
@@ -31,7 +31,7 @@ def provisioned(
     )
     tool = f"{prefix}/bin/{pin.triple}"
     private = _private_dir(prefix, pin.triple)
-    exact = tuple(map(int, private.name.split(".")))
+    exact = nvidia.version_key(private.name)
     return Compilers(
         cc=f"{tool}-gcc",
         cxx=f"{tool}-g++",

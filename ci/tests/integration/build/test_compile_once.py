@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import http.server
-import os
 import re
 import shutil
 import threading
@@ -74,13 +73,12 @@ def test_a_second_variant_fetches_and_compiles_no_host_code(tmp_path, server, po
 @pytest.mark.slow
 def test_configuring_our_library_again_changes_no_compile_command(tmp_path):
     found = toolkit.toolchain(platforms.native(), "12.9")
-    path = os.pathsep.join([*map(str, found.path), tools.environment()["PATH"]])
 
     def commands():
         support.run(
             *(tools.cmake(), "-S", support.ROOT / "libpkg", "-B", tmp_path, "-GNinja"),
             *("-DPKG_CUDA=ON", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"),
-            env={**found.variables, "PATH": path},
+            env=tools.environment(*found.path) | found.variables,
         )
         return (tmp_path / "compile_commands.json").read_text().splitlines()
 
