@@ -163,6 +163,7 @@ dependencies:
         packages:
           - huggingface-hub>=1
           - hypothesis>=6.150
+          - meson==1.13.1
           - ml-dtypes>=0.5
           - pyelftools>=0.32
           - pytest>=9
@@ -172,8 +173,10 @@ dependencies:
     common:
       - output_types: pyproject
         packages:
+          - accelerate==1.16.0
           - bitsandbytes==0.50.2
           - jax==0.10.2
+          - peft==0.22.0
           - torch==2.13.0
           - transformers==5.27.1
   release_checks:
