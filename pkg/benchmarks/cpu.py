@@ -1,6 +1,6 @@
 """Time the installed pkg on the CPU, beside bitsandbytes, the dense product and a plain copy.
 
-Needs numpy, torch and bitsandbytes. Prints the figures of docs/performance-cpu.md.
+Needs numpy, torch and bitsandbytes. Prints the figures of docs/pkg/explanation/performance-cpu.md.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Time the installed pkg on a GPU, beside bitsandbytes, the dense product and a plain copy.
 
-Needs torch and bitsandbytes. Prints the tables of docs/performance-gpu.md.
+Needs torch and bitsandbytes. Prints the tables of docs/pkg/explanation/performance-gpu.md.
 """
 
 import argparse

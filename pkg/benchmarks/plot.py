@@ -1,6 +1,6 @@
 """Draws the JSON of gpu.py and cpu.py as a picture, one panel a file. Needs matplotlib.
 
-python pkg/benchmarks/plot.py gpu.json --out docs/performance-gpu.svg
+python pkg/benchmarks/plot.py gpu.json --out docs/pkg/explanation/performance-gpu.svg
 """
 
 import argparse

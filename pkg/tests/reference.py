@@ -67,7 +67,7 @@ def assert_same(got, want):
 
 
 def assert_product(y, x, w, bias=None, gpu=False):
-    """The bound that docs/format.md states. `w` is the weights decoded to float32."""
+    """The bound that docs/pkg/reference/format.md states. `w` is the weights decoded to float32."""
     name, rounding = x.dtype.name, _ROUNDING[x.dtype.name]
     assert (y.dtype, y.shape) == (x.dtype, (*x.shape[:-1], len(w)))
     x, w = x.astype(np.float64), w.astype(np.float64)

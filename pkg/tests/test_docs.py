@@ -8,7 +8,7 @@ from .reference import assert_same, round_trip
 
 @pytest.mark.slow
 def test_the_manuals_code_runs(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs" / "python.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/pkg/reference/python.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     names = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)

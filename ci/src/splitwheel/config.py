@@ -221,7 +221,7 @@ def _settings(library: Package) -> Settings:
         )
         raise InputError(
             f"{library.folder / 'pyproject.toml'} has settings that cannot be used:{problems}",
-            "Correct them; docs/configuration.md in splitwheel's repository describes each key.",
+            "Correct them; docs/splitwheel/reference/configuration.md describes each key.",
         ) from error
 
 

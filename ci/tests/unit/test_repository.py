@@ -11,7 +11,7 @@ import support
 from splitwheel import cache
 
 PYPROJECTS = [f"{folder}/pyproject.toml" for folder in ("libpkg", "pkg", "ci")]
-DOCS = [support.ROOT / "README.md", *sorted((support.ROOT / "docs").glob("*.md"))]
+DOCS = [support.ROOT / "README.md", *sorted((support.ROOT / "docs").rglob("*.md"))]
 
 
 def drifted(folder):
@@ -60,7 +60,8 @@ def test_links_between_pages_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = DOCS[0].read_text()
-    assert [page.name for page in DOCS[1:] if f"(docs/{page.name})" not in readme] == []
+    pages = [page.relative_to(support.ROOT).as_posix() for page in DOCS[1:]]
+    assert [page for page in pages if f"({page})" not in readme] == []
 
 
 def test_strict_mode_fails_a_skip(tmp_path):

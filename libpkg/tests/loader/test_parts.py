@@ -142,7 +142,7 @@ def messages():
 
 
 def test_troubleshooting_is_keyed_by_the_errors_own_words():
-    page = (ROOT / "docs" / "troubleshooting.md").read_text()
+    page = (ROOT / "docs/splitwheel/how-to/troubleshoot.md").read_text()
     sections = {part.split()[0]: part for part in page.split("\n### ")[1:]}
     found = list(messages())
     assert {code for code, _ in found} == set(sections) - {"library-wheel-missing"}

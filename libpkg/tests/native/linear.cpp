@@ -1,4 +1,4 @@
-// The linear layer against float64, within the bound that docs/format.md states.
+// The linear layer against float64, within the bound that docs/pkg/reference/format.md states.
 #include <cmath>
 #include <limits>
 

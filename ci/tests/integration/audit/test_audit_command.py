@@ -98,6 +98,6 @@ def test_the_grid_is_whole_in_a_narrow_terminal(capsys, monkeypatch, width):
 
 
 def test_every_code_is_documented_and_tested():
-    docs = (support.ROOT / "docs/audit.md").read_text()
+    docs = (support.ROOT / "docs/splitwheel/reference/audit.md").read_text()
     tests = "".join(each.read_text() for each in support.ROOT.glob("ci/tests/*/audit/*.py"))
     assert [code for code in findings.CODES if f"`{code}`" not in docs or code not in tests] == []

@@ -1,4 +1,4 @@
-"""docs/tutorial.md, as a reader would type it."""
+"""docs/splitwheel/tutorial.md, as a reader would type it."""
 
 import re
 import shlex
@@ -13,7 +13,7 @@ from splitwheel import tools
 
 @pytest.mark.slow
 def test_the_commands_run_and_print_what_the_page_shows(tmp_path):
-    page = (support.ROOT / "docs/tutorial.md").read_text()
+    page = (support.ROOT / "docs/splitwheel/tutorial.md").read_text()
     blocks = re.findall(r"^```(\w+)\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
     script = "".join(text for kind, text in blocks if kind == "sh")
     shown = [text for kind, text in blocks if kind == "text"]
