@@ -1,0 +1,98 @@
+"""Projects that the first release's `init` made, before and after today's `init --update`."""
+
+import shutil
+
+import pytest
+
+import support
+from support import projects, released
+
+pytestmark = pytest.mark.slow
+
+CMAKE = """\
+cmake_minimum_required(VERSION 3.25)
+project(NAME VERSION 1.4.0 LANGUAGES C)
+add_library(NAME answer.c)
+install(TARGETS NAME)
+install(FILES answer.h TYPE INCLUDE)
+"""
+WRAPPER = """
+cdef extern from "answer.h":
+    int c_answer "answer"()
+
+def answer():
+    return c_answer()
+"""
+KINDS = ["starter", "ctypes"]
+
+
+def make(folder, kind):
+    name = f"old{kind}"
+    project = projects.Project(folder / name, name)
+    (source := project.root / "native").mkdir(parents=True)
+    (source / "CMakeLists.txt").write_text(CMAKE.replace("NAME", name))
+    (source / "answer.c").write_text("int answer(void) { return 42; }\n")
+    (source / "answer.h").write_text("int answer(void);\n")
+    options = ["--source", source, "--out", project.root]
+    if kind == "ctypes":
+        (package := project.root / "python" / name).mkdir(parents=True)
+        code = f"import lib{name}\n\nanswer = lib{name}.load_library().answer\n"
+        (package / "__init__.py").write_text(code)
+        options += ["--python", package]
+    released.splitwheel("init", name, *options)
+    if kind == "starter":
+        project.append(f"{name}/src/{name}/_core.pyx", WRAPPER)
+    (project.library / f"python/lib{name}/added.py").write_text("NUMBER = 7\n")
+    return project
+
+
+@pytest.fixture(scope="module")
+def originals(tmp_path_factory):
+    return {kind: make(tmp_path_factory.mktemp(kind), kind) for kind in KINDS}
+
+
+@pytest.fixture
+def copy_of(originals, tmp_path):
+    def copy(kind):
+        original = originals[kind]
+        root = shutil.copytree(original.root, tmp_path / original.name)
+        return projects.Project(root, original.name)
+
+    return copy
+
+
+def with_splitwheel(project, venv):
+    project.build()
+    venv.install("--no-index", *project.wheels())
+
+
+def with_pip(project, venv):
+    """In the two steps that the first release documents."""
+    venv.install_with("pip", project.library)
+    prefix = venv.run("-m", f"lib{project.name}", "--cmake-dir").stdout.strip()
+    venv.install_with("pip", project.thin, env={"CMAKE_PREFIX_PATH": prefix})
+
+
+@pytest.mark.parametrize("install", [with_splitwheel, with_pip])
+@pytest.mark.parametrize("updated", [False, True], ids=["as made", "updated"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_it_builds_and_runs(copy_of, kind, updated, install, tmp_path):
+    project = copy_of(kind)
+    if updated:
+        support.splitwheel("init", "--update", "--project", project.root)
+        support.splitwheel("init", "--check", "--project", project.root)
+    venv = support.Venv.create(tmp_path / "venv")
+    install(project, venv)
+    code = f"import {project.name} as p, lib{project.name}.added as a; print(p.answer(), a.NUMBER)"
+    assert venv.run("-I", "-c", code).stdout == "42 7\n"
+    assert "1.4.0 works" in venv.run("-I", "-m", f"lib{project.name}").stdout
+
+
+def test_an_edited_copy_of_the_backend_still_builds_the_wheels(copy_of, tmp_path):
+    """That copy reads the job that today's splitwheel writes."""
+    project = copy_of("starter")
+    project.replace("liboldstarter/_backend/manifest.py", '"schema": 1,', '"schema": 1, "own": 5,')
+    venv = support.Venv.create(tmp_path / "venv")
+    with_splitwheel(project, venv)
+    code = "import oldstarter, liboldstarter._manifest as m; print(m.MANIFEST['own'])"
+    assert venv.run("-I", "-c", code).stdout == "5\n"
