@@ -10,7 +10,7 @@ import support
 from splitwheel import cache, toolkit, tools
 
 SOURCE = support.ROOT / "libpkg"
-UNSET = {"PKG_CPU_PATH": None, "PKG_NUM_THREADS": None}
+UNSET = dict.fromkeys(["PKG_AMX", "PKG_CPU_PATH", "PKG_NUM_THREADS", "OMP_NUM_THREADS"])
 
 
 def paths_of_this_cpu():

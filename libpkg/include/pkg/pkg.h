@@ -95,8 +95,17 @@ PKG_API pkg_status pkg_linear(const void* x, const uint8_t* codes, const float* 
  * The environment variable PKG_CPU_PATH forces one. */
 PKG_API pkg_status pkg_cpu_path(const char** name);
 
-/* How many threads a CPU call may use: PKG_NUM_THREADS, or else the first caller's affinity. */
+/* How many threads a CPU call may use. It is the first that is given of: pkg_set_cpu_threads,
+ * PKG_NUM_THREADS, pkg_suggest_cpu_threads, OMP_NUM_THREADS, and the first caller's affinity. */
 PKG_API pkg_status pkg_cpu_threads(int32_t* count);
+
+/* Sets that number for the process, from 1 to 1024. 0 takes the setting back. Calls that are
+ * already running keep their threads. */
+PKG_API pkg_status pkg_set_cpu_threads(int32_t count);
+
+/* For bindings: passes on the thread count of a host framework, which gives way to the user's own
+ * settings. 0 takes it back. */
+PKG_API pkg_status pkg_suggest_cpu_threads(int32_t count);
 
 /* How many GPUs this build can see. Without a usable driver it fails and says why. */
 PKG_API pkg_status pkg_device_count(int32_t* count);

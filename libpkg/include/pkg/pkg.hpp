@@ -85,6 +85,8 @@ inline int cpu_threads() {
   return count;
 }
 
+inline void set_cpu_threads(int count) { check(pkg_set_cpu_threads(count)); }
+
 inline int device_count() {
   std::int32_t count = 0;
   check(pkg_device_count(&count));

@@ -136,6 +136,14 @@ pkg_status pkg_cpu_threads(int32_t* count) {
   });
 }
 
+pkg_status pkg_set_cpu_threads(int32_t count) {
+  return guarded([&] { cpu::set_thread_count(count); });
+}
+
+pkg_status pkg_suggest_cpu_threads(int32_t count) {
+  return guarded([&] { cpu::suggest_thread_count(count); });
+}
+
 pkg_status pkg_device_count(int32_t* count) {
   return guarded([&] {
     check_not_null("count", count);

@@ -3,6 +3,7 @@
 
 #include "cpu/path.hpp"
 #include "cpu/pool.hpp"
+#include "cpu/thread_count.hpp"
 #include "format/problem.hpp"
 
 namespace pkg::detail::cpu {

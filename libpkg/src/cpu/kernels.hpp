@@ -17,6 +17,11 @@ constexpr int kMaxDotRows = 4;
 constexpr int kPanelFeatures = 12;
 constexpr int64_t kPanelDepth = 256;
 
+// The same for the product on matrix tiles, which takes rows of x in strips.
+constexpr int kTileFeatures = 32;
+constexpr int64_t kTileDepth = 256;
+constexpr int kTileRows = 16;
+
 // Either format as a sorted search: a value's rank is the number of thresholds that it exceeds.
 struct Search {
   float thresholds[15];
@@ -40,7 +45,7 @@ struct Product {
   int64_t in_features;
   int64_t first_feature;
   int64_t features;
-  const float* x;
+  const void* x;  // floats, or bfloat16 for TileKernels
   int64_t rows;
   float* sums;
   int64_t stride;
@@ -66,6 +71,20 @@ struct Kernels {
   void (*gemm)(const Product&);
 };
 
+// The blocked product for bfloat16 x. in_features is a multiple of kStep.
+struct TileKernels {
+  // Packs one strip of one depth block, padding it to kTileRows rows.
+  void (*pack)(const uint16_t* x, int64_t in_features, int64_t rows, int64_t depth, uint16_t* to);
+
+  // rows is a multiple of kTileRows, and sums has room for whole panels. x is packed as
+  // [depth block][strip].
+  void (*gemm)(const Product&);
+
+  // Adds the bias, which has room for whole panels, and writes the first `rows` rows of sums to y.
+  void (*finish)(const Product&, const float* bias, int64_t rows, uint16_t* y);
+};
+
+extern const TileKernels kAmx;
 extern const Kernels kAvx2;
 extern const Kernels kAvx512;
 extern const Kernels kNeon;

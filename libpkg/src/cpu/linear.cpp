@@ -12,23 +12,27 @@
 namespace pkg::detail::cpu {
 namespace {
 
-constexpr int64_t kBlockRows = 256;                  // one depth block of them stays in L2
-constexpr int64_t kTaskFeatures = 384;               // at most; they share each fetch of that block
-constexpr int64_t kSlabFloats = int64_t{2} << 20;    // how much of x is packed at a time
+constexpr int64_t kTaskFeatures = 384;               // at most; they share each fetch of packed x
+constexpr int64_t kSlabValues = int64_t{2} << 20;    // how much of x is packed at a time
 constexpr int64_t kThreadWork = int64_t{256} << 10;  // multiplications that pay for a thread
 
-// Uninitialised floats that start a cache line.
+// Tiles keep 16 bits of a weight. The error bound has room for that in sums of this length.
+constexpr int64_t kMinTileDepth = 512;
+constexpr int64_t kMinTileRows = 4;  // with fewer, the dot products are faster
+
+// Uninitialised values that start a cache line.
+template <class T>
 class Scratch {
  public:
-  explicit Scratch(int64_t count) : memory_(std::malloc(count * sizeof(float) + 64)) {
+  explicit Scratch(int64_t count) : memory_(std::malloc(count * sizeof(T) + 64)) {
     if (memory_ == nullptr) throw std::bad_alloc();
   }
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
   ~Scratch() { std::free(memory_); }
 
-  float* data() const {
-    return reinterpret_cast<float*>((reinterpret_cast<uintptr_t>(memory_) + 63) & ~uintptr_t{63});
+  T* data() const {
+    return reinterpret_cast<T*>((reinterpret_cast<uintptr_t>(memory_) + 63) & ~uintptr_t{63});
   }
 
  private:
@@ -56,10 +60,10 @@ struct Range {
 // the rest, and narrow ones last, so that all finish together.
 class Columns {
  public:
-  Columns(int64_t features, int32_t threads)
+  Columns(int64_t features, int32_t threads, int64_t panel = kPanelFeatures)
       : features_(features),
-        wide_(smaller(kTaskFeatures, round_up(divide_up(features, 4 * threads), kPanelFeatures))),
-        narrow_(round_up(wide_ / 6, kPanelFeatures)),
+        wide_(smaller(kTaskFeatures, round_up(divide_up(features, 4 * threads), panel))),
+        narrow_(round_up(wide_ / 6, panel)),
         wide_count_(features / wide_ - smaller(features / wide_, threads - 1)) {}
 
   int64_t widest() const { return wide_; }
@@ -115,7 +119,7 @@ void linear_by_dot(const LinearProblem& p, const Kernels& kernels, const Lookup&
   const LinearShape& s = p.shape;
   const int32_t threads = threads_for(s);
   const Columns columns(s.out_features, threads);
-  const Scratch x(s.rows * s.in_features);
+  const Scratch<float> x(s.rows * s.in_features);
   scalar::load(p.x, s.dtype, 0, s.rows * s.in_features, x.data());
   kernels.arrange(x.data(), s.rows, s.in_features, log2_of(s.block_size));
   parallel_for(columns.size(), threads, [&](int64_t task, int32_t) {
@@ -131,69 +135,121 @@ void linear_by_dot(const LinearProblem& p, const Kernels& kernels, const Lookup&
   });
 }
 
-// Up to kBlockRows rows of x, and their place in the packed slab.
+// Some rows of x, and their place in the packed slab.
+template <class T>
 struct RowBlock {
   int64_t first;
   int64_t rows;
   int64_t padded_rows;
-  float* packed;
+  T* packed;
 };
 
-// One depth block, in the layout that Kernels::gemm describes.
-void pack(const LinearProblem& p, const RowBlock& block, int64_t lanes, int64_t k) {
-  constexpr int64_t kGroup = 4;  // rows transposed at a time; divides every path's lanes
-  const LinearShape& s = p.shape;
-  const int64_t depth = smaller(kPanelDepth, s.in_features - k);
-  float group[kGroup][kPanelDepth];
-  for (int64_t row = 0; row < block.padded_rows; row += kGroup) {
-    for (int64_t r = 0; r < kGroup; ++r) {
-      // Padding repeats the last row. Its sums are never read.
-      const int64_t source = block.first + smaller(row + r, block.rows - 1);
-      scalar::load(p.x, s.dtype, source * s.in_features + k, depth, group[r]);
-    }
-    const int64_t strip = row - row % (2 * lanes);
-    const int64_t width = smaller(2 * lanes, block.padded_rows - strip);
-    float* to = block.packed + k * block.padded_rows + strip * depth + (row - strip);
-    for (int64_t i = 0; i < depth; ++i, to += width) {
-      for (int64_t r = 0; r < kGroup; ++r) to[r] = group[r][i];
+// The blocked product on vectors. It takes rows, features and depth in the multiples below.
+struct OnVectors {
+  using Packed = float;
+  static constexpr int64_t kFeatures = kPanelFeatures, kDepth = kPanelDepth;
+  static constexpr int64_t kRows = 256;  // at most; one depth block of them stays in L2
+  int64_t row_multiple() const { return kernels.lanes; }
+
+  // One depth block, in the layout that Kernels::gemm describes.
+  void pack(const LinearProblem& p, const RowBlock<float>& block, int64_t k) const {
+    constexpr int64_t kGroup = 4;  // rows transposed at a time; divides every path's lanes
+    const LinearShape& s = p.shape;
+    const int64_t depth = smaller(kPanelDepth, s.in_features - k);
+    float group[kGroup][kPanelDepth];
+    for (int64_t row = 0; row < block.padded_rows; row += kGroup) {
+      for (int64_t r = 0; r < kGroup; ++r) {
+        // Padding repeats the last row. Its sums are never read.
+        const int64_t source = block.first + smaller(row + r, block.rows - 1);
+        scalar::load(p.x, s.dtype, source * s.in_features + k, depth, group[r]);
+      }
+      const int64_t strip = row - row % (2 * kernels.lanes);
+      const int64_t width = smaller(2 * kernels.lanes, block.padded_rows - strip);
+      float* to = block.packed + k * block.padded_rows + strip * depth + (row - strip);
+      for (int64_t i = 0; i < depth; ++i, to += width) {
+        for (int64_t r = 0; r < kGroup; ++r) to[r] = group[r][i];
+      }
     }
   }
-}
 
-void linear_by_gemm(const LinearProblem& p, const Kernels& kernels, const Lookup& lookup) {
+  void multiply(const LinearProblem& p, const Product& product,
+                const RowBlock<float>& block) const {
+    kernels.gemm(product);
+    finish(p, product, block.first, block.rows);
+  }
+
+  const Kernels& kernels;
+};
+
+// The same on matrix tiles.
+struct OnTiles {
+  using Packed = uint16_t;
+  static constexpr int64_t kFeatures = kTileFeatures, kDepth = kTileDepth;
+  static constexpr int64_t kRows = 512;
+  int64_t row_multiple() const { return kTileRows; }
+
+  void pack(const LinearProblem& p, const RowBlock<uint16_t>& block, int64_t k) const {
+    const int64_t in_features = p.shape.in_features, depth = smaller(kDepth, in_features - k);
+    const uint16_t* x = static_cast<const uint16_t*>(p.x) + block.first * in_features + k;
+    for (int64_t row = 0; row < block.rows; row += kTileRows) {
+      kernels.pack(x + row * in_features, in_features, smaller(kTileRows, block.rows - row), depth,
+                   block.packed + k * block.padded_rows + row * depth);
+    }
+  }
+
+  void multiply(const LinearProblem& p, const Product& product,
+                const RowBlock<uint16_t>& block) const {
+    float bias[kTaskFeatures] = {};
+    if (p.bias) scalar::load(p.bias, PKG_BFLOAT16, product.first_feature, product.features, bias);
+    uint16_t* y = static_cast<uint16_t*>(p.y) + block.first * p.shape.out_features;
+    kernels.gemm(product);
+    kernels.finish(product, bias, block.rows, y + product.first_feature);
+  }
+
+  const TileKernels& kernels;
+};
+
+template <class Kernel>
+void linear_by_gemm(const LinearProblem& p, const Kernel& kernel, const Lookup& lookup) {
+  using T = typename Kernel::Packed;
   const LinearShape& s = p.shape;
   const int32_t threads = threads_for(s);
-  const Columns columns(s.out_features, threads);
-  const int64_t depths = divide_up(s.in_features, kPanelDepth);
+  const Columns columns(s.out_features, threads, Kernel::kFeatures);
+  const int64_t depths = divide_up(s.in_features, Kernel::kDepth);
   // Blocks of equal height, as a short last one would decode all the weights for a few rows.
-  const int64_t height = round_up(divide_up(s.rows, divide_up(s.rows, kBlockRows)), kernels.lanes);
+  const int64_t height =
+      round_up(divide_up(s.rows, divide_up(s.rows, Kernel::kRows)), kernel.row_multiple());
   const int64_t blocks = divide_up(s.rows, height);
-  const int64_t slab_blocks = smaller(blocks, divide_up(kSlabFloats / height, s.in_features));
+  const int64_t slab_blocks = smaller(blocks, divide_up(kSlabValues / height, s.in_features));
   const int64_t stride = height + 16;  // keeps a tile's sums in different cache sets
-  const Scratch packed(slab_blocks * height * s.in_features);
-  const Scratch sums(threads * columns.widest() * stride);
+  const Scratch<T> packed(slab_blocks * height * s.in_features);
+  const Scratch<float> sums(threads * columns.widest() * stride);
 
   for (int64_t slab = 0; slab < blocks; slab += slab_blocks) {
     const int64_t count = smaller(slab_blocks, blocks - slab);
     const auto block_at = [&](int64_t index) {
       const int64_t first = (slab + index) * height, rows = smaller(height, s.rows - first);
-      return RowBlock{first, rows, round_up(rows, kernels.lanes),
-                      packed.data() + index * height * s.in_features};
+      return RowBlock<T>{first, rows, round_up(rows, kernel.row_multiple()),
+                         packed.data() + index * height * s.in_features};
     };
     parallel_for(count * depths, threads, [&](int64_t task, int32_t) {
-      pack(p, block_at(task / depths), kernels.lanes, task % depths * kPanelDepth);
+      kernel.pack(p, block_at(task / depths), task % depths * Kernel::kDepth);
     });
     parallel_for(count * columns.size(), threads, [&](int64_t task, int32_t slot) {
-      const RowBlock block = block_at(task / columns.size());
+      const RowBlock<T> block = block_at(task / columns.size());
       Product product = product_of(p, lookup, columns[task % columns.size()]);
       product.x = block.packed;
       product.rows = block.padded_rows;
       product.sums = sums.data() + slot * columns.widest() * stride;
       product.stride = stride;
-      kernels.gemm(product);
-      finish(p, product, block.first, block.rows);
+      kernel.multiply(p, product, block);
     });
   }
+}
+
+bool suits_tiles(const LinearShape& s) {
+  return s.dtype == PKG_BFLOAT16 && s.rows >= kMinTileRows && s.in_features >= kMinTileDepth &&
+         s.in_features % kStep == 0;
 }
 
 }  // namespace
@@ -202,11 +258,14 @@ void linear(const LinearProblem& p) {
   const Kernels* kernels = current_path().kernels;
   if (kernels == nullptr || p.shape.in_features == 0) return linear_by_scalar(p);
   const Lookup lookup = lookup_of(p.format);
+  if (const TileKernels* tiles = suits_tiles(p.shape) ? tile_kernels() : nullptr) {
+    return linear_by_gemm(p, OnTiles{*tiles}, lookup);
+  }
   // Decoding twice still costs less than the blocked product's packing and padding.
   if (p.shape.rows <= 2 * kMaxDotRows && p.shape.in_features % kStep == 0) {
     return linear_by_dot(p, *kernels, lookup);
   }
-  linear_by_gemm(p, *kernels, lookup);
+  linear_by_gemm(p, OnVectors{*kernels}, lookup);
 }
 
 }  // namespace pkg::detail::cpu

@@ -14,6 +14,11 @@
 #include <cpuid.h>
 #endif
 
+#if PKG_X86_AMX
+#include <sys/syscall.h>
+#include <unistd.h>
+#endif
+
 namespace pkg::detail::cpu {
 namespace {
 
@@ -26,14 +31,14 @@ struct Cpuid {
   uint32_t eax, ebx, ecx, edx;
 };
 
-Cpuid cpuid(int leaf) {
+Cpuid cpuid(int leaf, int subleaf = 0) {
   Cpuid r;
 #ifdef _MSC_VER
   int words[4];
-  __cpuidex(words, leaf, 0);
+  __cpuidex(words, leaf, subleaf);
   std::memcpy(&r, words, sizeof r);
 #else
-  __cpuid_count(leaf, 0, r.eax, r.ebx, r.ecx, r.edx);
+  __cpuid_count(leaf, subleaf, r.eax, r.ebx, r.ecx, r.edx);
 #endif
   return r;
 }
@@ -64,6 +69,26 @@ bool has_avx512() {
 #else
   constexpr uint32_t kAvx512F = 1 << 16, kZmmState = 0xE6;
   return has_avx2() && has_all(cpuid(7).ebx, kAvx512F) && has_all(saved_state(), kZmmState);
+#endif
+}
+
+#endif
+
+#if PKG_X86_AMX
+
+bool acquire_amx() {
+  const char* wanted = std::getenv("PKG_AMX");
+  if (wanted != nullptr && std::strcmp(wanted, "0") == 0) return false;
+#ifdef PKG_EMULATE_AVX512
+  return true;
+#else
+  constexpr uint32_t kAvx512Bw = 1 << 30, kAmxBf16 = 1 << 22, kAmxTile = 1 << 24;
+  constexpr uint32_t kAvx512Bf16 = 1 << 5, kTileState = 3 << 17;
+  // Linux refuses if a thread's signal stack has no room for the tiles.
+  constexpr long kRequestPermission = 0x1023, kTileData = 18;
+  return has_all(cpuid(7).ebx, kAvx512Bw) && has_all(cpuid(7).edx, kAmxBf16 | kAmxTile) &&
+         has_all(cpuid(7, 1).eax, kAvx512Bf16) && has_all(saved_state(), kTileState) &&
+         syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
 #endif
 }
 
@@ -117,6 +142,17 @@ std::atomic<const Path*> chosen{nullptr};
 const Path& current_path() {
   if (chosen.load() == nullptr) chosen.store(&choose());
   return *chosen.load();
+}
+
+const TileKernels* tile_kernels() {
+#if PKG_X86_AMX
+  enum Answer { kUnknown, kNo, kYes };
+  static std::atomic<Answer> answer{kUnknown};  // a constant, so it has no guard
+  if (current_path().kernels != &kAvx512) return nullptr;
+  if (answer.load() == kUnknown) answer.store(acquire_amx() ? kYes : kNo);
+  if (answer.load() == kYes) return &kAmx;
+#endif
+  return nullptr;
 }
 
 }  // namespace pkg::detail::cpu

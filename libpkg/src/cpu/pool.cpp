@@ -5,20 +5,15 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
-#include <cstdio>
-#include <cstdlib>
 #include <mutex>
 #include <thread>
 
 #include "cpu/float_mode.hpp"
 #include "cpu/system.hpp"
-#include "format/failure.hpp"
 #include "format/sizes.hpp"
 
 namespace pkg::detail::cpu {
 namespace {
-
-constexpr long kMaxThreads = 1024;
 
 // Waking a thread costs as much as a small product, and a model makes one call after another.
 constexpr std::chrono::microseconds kSpin{100};
@@ -50,10 +45,6 @@ struct Job {
 
 class Pool {
  public:
-  explicit Pool(int32_t size) : size_(size) {}
-
-  int32_t size() const { return size_; }
-
   // The caller works too, so a job ends even if every worker is busy or none could start.
   void run(Job& job) {
     post(job);
@@ -113,30 +104,12 @@ class Pool {
     --workers_;
   }
 
-  const int32_t size_;
   std::atomic<uint64_t> posts_{0};
   std::mutex mutex_;
   std::condition_variable posted_, helper_left_;
   Job* newest_ = nullptr;
   int32_t workers_ = 0;
 };
-
-int32_t configured_size() {
-  const char* text = std::getenv("PKG_NUM_THREADS");
-  if (text == nullptr || *text == '\0') {
-    return static_cast<int32_t>(smaller(allowed_cpus(), kMaxThreads));
-  }
-  char* end = nullptr;
-  const long size = std::strtol(text, &end, 10);
-  if (*end != '\0' || size < 1 || size > kMaxThreads) {
-    char message[160];
-    std::snprintf(message, sizeof message,
-                  "PKG_NUM_THREADS is '%.40s'. Unset it, or set it to a number from 1 to %ld.",
-                  text, kMaxThreads);
-    throw Failure(PKG_ERROR_INVALID_ARGUMENT, message);
-  }
-  return static_cast<int32_t>(size);
-}
 
 std::atomic<Pool*> current{nullptr};
 
@@ -146,15 +119,13 @@ std::atomic<Pool*> current{nullptr};
 Pool& pool() {
   Pool* existing = current.load();
   if (existing != nullptr) return *existing;
-  Pool* made = new Pool(configured_size());
+  Pool* made = new Pool;
   if (current.compare_exchange_strong(existing, made)) return *made;
   delete made;
   return *existing;
 }
 
 }  // namespace
-
-int32_t thread_count() { return pool().size(); }
 
 void run_tasks(int64_t count, int32_t threads, Task task, const void* context) {
   Job job{task, context, count, static_cast<int32_t>(smaller(threads, count))};

@@ -5,9 +5,6 @@
 
 namespace pkg::detail::cpu {
 
-// PKG_NUM_THREADS, or else the CPUs that the process may use. Read once, and again after a fork.
-int32_t thread_count();
-
 using Task = void (*)(const void* context, int64_t index, int32_t slot);
 void run_tasks(int64_t count, int32_t threads, Task task, const void* context);
 

@@ -1,7 +1,7 @@
 target_sources(
   pkg_host
   PRIVATE src/cpu/codec.cpp src/cpu/format_tables.cpp src/cpu/linear.cpp src/cpu/path.cpp
-          src/cpu/pool.cpp src/cpu/scalar.cpp src/cpu/system.cpp)
+          src/cpu/pool.cpp src/cpu/scalar.cpp src/cpu/system.cpp src/cpu/thread_count.cpp)
 
 # The compiler is asked, as CMAKE_SYSTEM_PROCESSOR names the host in some cross builds.
 include(CheckSourceCompiles)
@@ -27,6 +27,12 @@ if(PKG_TARGETS_X86_64)
   target_sources(pkg_host PRIVATE src/cpu/vector/avx2.cpp src/cpu/vector/avx512.cpp)
   set_property(SOURCE src/cpu/vector/avx2.cpp PROPERTY COMPILE_OPTIONS ${avx2_flags})
   set_property(SOURCE src/cpu/vector/avx512.cpp PROPERTY COMPILE_OPTIONS ${avx512_flags})
+  pkg_check_architecture(PKG_X86_AMX PKG_TARGETS_AMX)
+  if(PKG_TARGETS_AMX)
+    target_sources(pkg_host PRIVATE src/cpu/vector/amx.cpp)
+    set_property(SOURCE src/cpu/vector/amx.cpp PROPERTY COMPILE_OPTIONS ${avx512_flags} -mavx512bw
+                                                        -mavx512bf16 -mamx-tile -mamx-bf16)
+  endif()
 else()
   pkg_check_architecture(PKG_AARCH64 PKG_TARGETS_AARCH64)
   if(PKG_TARGETS_AARCH64)

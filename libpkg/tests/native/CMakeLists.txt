@@ -1,5 +1,5 @@
 # cmake -S libpkg -B build -DPKG_TESTS=ON && cmake --build build && ctest --test-dir build
-option(PKG_EMULATE_AVX512 "Also test the AVX-512 kernels over SIMDe, on any AVX2 CPU" OFF)
+option(PKG_EMULATE_AVX512 "Also test the AVX-512 and AMX kernels over SIMDe, on any AVX2 CPU" OFF)
 
 # The library hides its scalar code, so the driver links a copy to compare with.
 add_library(suites OBJECT arguments.cpp codec.cpp harness.cpp linear.cpp threads.cpp wrapper.cpp)
@@ -30,10 +30,10 @@ endforeach()
 
 if(PKG_EMULATE_AVX512)
   find_path(SIMDE_INCLUDE_DIR simde/x86/avx512.h REQUIRED)
-  set(kernels ../../src/cpu/vector/avx512.cpp)
+  set(kernels ../../src/cpu/vector/avx512.cpp ../../src/cpu/vector/amx.cpp)
   add_executable(
     driver_simde ${kernels} ../../src/cpu/path.cpp
-                 "$<FILTER:$<TARGET_OBJECTS:pkg_host>,EXCLUDE,/(avx512|path)[.][^/]*$>")
+                 "$<FILTER:$<TARGET_OBJECTS:pkg_host>,EXCLUDE,/(amx|avx512|path)[.][^/]*$>")
   target_include_directories(driver_simde PRIVATE ../../include ../../src ${SIMDE_INCLUDE_DIR})
   target_compile_definitions(driver_simde PRIVATE PKG_EMULATE_AVX512)
   target_link_libraries(driver_simde PRIVATE suites pkg_cuda pkg_exact_math)

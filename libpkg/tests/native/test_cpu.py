@@ -59,6 +59,27 @@ def test_threads_default_to_the_affinity(build, driver):
 
 
 @pytest.mark.parametrize(
+    ("text", "count"),
+    [("5", 5), (" 7 , 2", 7), ("9" * 30, 1024), ("", None), ("0", None), ("5x", None)],
+)
+def test_threads_follow_openmp_where_its_variable_makes_sense(driver, text, count):
+    assert driver.report(OMP_NUM_THREADS=text)["threads"] == (count or len(os.sched_getaffinity(0)))
+    assert driver.report(OMP_NUM_THREADS=text, PKG_NUM_THREADS="3")["threads"] == 3
+
+
+def test_the_setter_decides_how_many_workers_start_and_outlives_a_fork(build):
+    code = """
+for count in (1, 5):
+    print(library.pkg_set_cpu_threads(count), quantize(), threads(), flush=True)
+if os.fork() == 0:
+    print(quantize(), threads())
+else:
+    os.wait()
+"""
+    assert python(build, code) == ["0", "0", "1", "0", "0", "5", "0", "5"]
+
+
+@pytest.mark.parametrize(
     ("name", "value", "status", "cure"),
     [
         ("PKG_CPU_PATH", "sse9", "1", " ".join(PATHS)),

@@ -34,12 +34,15 @@ def test_sanitizers_find_nothing(tmp_path, sanitizers):
         assert driver.run(*suites, PKG_CPU_PATH=path, **THREADS).stderr == ""
 
 
-def test_avx512_over_simde(tmp_path, scalar_digest):
+def test_avx512_and_amx_over_simde(tmp_path, scalar_digest):
     if not Path("/usr/include/simde").is_dir():
         pytest.skip("SIMDe is not installed (Debian's package: libsimde-dev)")
     build = native.build(tmp_path, PKG_TESTS="ON", PKG_EMULATE_AVX512="ON")
     driver = native.Driver(build / "driver_simde")
-    assert driver.report("linear", "threads", **THREADS)["path"] == "avx512"
+    with_tiles = driver.report("linear", "threads", **THREADS)
+    assert with_tiles["path"] == "avx512"
+    assert driver.report("linear", PKG_NUM_THREADS="1")["digest"] == with_tiles["digest"]
+    assert driver.report("linear", PKG_AMX="0")["digest"] != with_tiles["digest"]
     assert driver.report("codec")["digest"] == scalar_digest
 
 

@@ -75,6 +75,11 @@ void threads() {
       EXPECT(fingerprint() == before);
     });
   }
+  // The count may change under running calls.
+  for (int32_t count : {1, 4, 2, 0}) {
+    EXPECT(pkg_set_cpu_threads(count) == PKG_OK);
+    workload.check();
+  }
   for (std::thread& caller : callers) caller.join();
 }
 

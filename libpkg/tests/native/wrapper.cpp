@@ -40,6 +40,14 @@ void wrapper() {
   EXPECT(pkg::dequantize(pkg::Quantized(q.codes(), q.scales(), 3, 2, pkg::Format::fp4)) == w);
   EXPECT(pkg::version() == pkg_version() && pkg::cpu_threads() > 0 && !pkg::cpu_path().empty());
 
+  const int threads = pkg::cpu_threads();
+  pkg::set_cpu_threads(threads + 1);
+  expect_error("1 to 1024", [] { pkg::set_cpu_threads(1025); });
+  expect_error("count is -1", [] { pkg::check(pkg_suggest_cpu_threads(-1)); });
+  EXPECT(pkg::cpu_threads() == threads + 1);
+  pkg::set_cpu_threads(0);
+  EXPECT(pkg::cpu_threads() == threads);
+
   expect_error("block_size", [&] { pkg::quantize(w.data(), 2, 3, pkg::Format::nf4, 33); });
   expect_error("shape -2 x -3", [&] { pkg::quantize(w.data(), -2, -3); });
   expect_error("shape", [&] { pkg::linear(x.data(), INT64_MAX, q); });

@@ -26,6 +26,11 @@ namespace pkg::detail::cpu {
 enum class Float16 : uint16_t {};
 enum class BFloat16 : uint16_t {};
 
+// Whether every row is made of pairs of steps that share a scale.
+static constexpr bool pairs_of_steps(int64_t in_features, int block_shift) {
+  return in_features % (2 * kStep) == 0 && (int64_t{1} << block_shift) > kStep;
+}
+
 // An address for a prefetch, which unlike a pointer may lie past the end of its array.
 static PKG_INLINE const char* ahead(const void* pointer, int64_t bytes) {
   return reinterpret_cast<const char*>(reinterpret_cast<uintptr_t>(pointer) + bytes);

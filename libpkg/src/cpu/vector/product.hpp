@@ -10,13 +10,9 @@ namespace pkg::detail::cpu {
 // Putting decoded values in order costs shuffles, which are what limits a dot product. So where two
 // steps share a scale, they are decoded in the order that is cheapest, and x is rearranged to
 // match.
-static constexpr bool shuffles(int64_t in_features, int block_shift) {
-  return in_features % (2 * kStep) == 0 && (int64_t{1} << block_shift) > kStep;
-}
-
 template <class V>
 void arrange(float* x, int64_t rows, int64_t in_features, int block_shift) {
-  if (!shuffles(in_features, block_shift)) return;
+  if (!pairs_of_steps(in_features, block_shift)) return;
   for (const float* end = x + rows * in_features; x != end; x += 2 * kStep) {
     float ordered[2 * kStep];
     std::memcpy(ordered, x, sizeof ordered);
@@ -57,7 +53,7 @@ void dot_rows(const Product& p) {
   for (int64_t feature = 0; feature < p.features; ++feature) {
     const int64_t first = (p.first_feature + feature) * depth;
     const uint8_t* codes = p.codes + first / 2;
-    const float* x = p.x;
+    const float* x = static_cast<const float*>(p.x);
     RowSum<V, kRows <= 2 ? 2 : 1> sums[kRows] = {};
     auto scale = V::zero();
     for (int64_t i = first; i < first + depth; i += kSteps * kStep, codes += kSteps * kStep / 2) {
@@ -93,7 +89,8 @@ void dot(const Product& p) {
   if constexpr (kRows > 1) {
     if (p.rows < kRows) return dot<V, kRows - 1>(p);
   }
-  shuffles(p.in_features, p.block_shift) ? dot_rows<V, kRows, 2>(p) : dot_rows<V, kRows, 1>(p);
+  pairs_of_steps(p.in_features, p.block_shift) ? dot_rows<V, kRows, 2>(p)
+                                               : dot_rows<V, kRows, 1>(p);
 }
 
 // Whole steps are decoded, so a row that starts or ends inside one spills into the gap between
@@ -168,21 +165,21 @@ PKG_INLINE void multiply_tile(const float* x, const float* panel, int64_t depth,
 template <class V>
 void gemm(const Product& p) {
   constexpr int kStrip = 2 * V::kLanes;
-  constexpr int kTileFeatures = V::kRegisters >= 32 ? kPanelFeatures : kPanelFeatures / 2;
+  constexpr int kAtOnce = V::kRegisters >= 32 ? kPanelFeatures : kPanelFeatures / 2;
   alignas(64) float storage[kStep + kPanelFeatures * kPanelStride];
   float* panel = storage + kStep;
   std::memset(p.sums, 0, round_up(p.features, kPanelFeatures) * p.stride * sizeof(float));
   for (int64_t k = 0; k < p.in_features; k += kPanelDepth) {
     const int64_t depth = smaller(kPanelDepth, p.in_features - k);
-    const float* x = p.x + k * p.rows;
+    const float* x = static_cast<const float*>(p.x) + k * p.rows;
     for (int64_t feature = 0; feature < p.features; feature += kPanelFeatures) {
       decode_panel<V>(p, p.first_feature + feature, k, depth, panel);
       float* sums = p.sums + feature * p.stride;
       int64_t row = 0;
       for (; row + kStrip <= p.rows; row += kStrip) {
-        for (int f = 0; f < kPanelFeatures; f += kTileFeatures) {
-          multiply_tile<V, 2, kTileFeatures>(x + row * depth, panel + f * kPanelStride, depth,
-                                             sums + f * p.stride + row, p.stride);
+        for (int f = 0; f < kPanelFeatures; f += kAtOnce) {
+          multiply_tile<V, 2, kAtOnce>(x + row * depth, panel + f * kPanelStride, depth,
+                                       sums + f * p.stride + row, p.stride);
         }
       }
       if (row < p.rows) {
