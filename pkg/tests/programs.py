@@ -128,6 +128,111 @@ def torch_without_numpy():
     print(pkg.linear(torch.ones(64), q).tolist())
 
 
+def thread_counts():
+    """The count after each step."""
+    import numpy as np
+
+    import libpkg
+    import pkg
+
+    counts = [pkg.get_num_threads()]
+    import torch
+
+    torch.set_num_threads(5)
+    pkg.quantize(np.ones(64, np.float32))  # a call is enough for the library to hear of it
+    in_library = ctypes.c_int32()
+    libpkg.load_library().pkg_cpu_threads(ctypes.byref(in_library))
+    counts.append(in_library.value)
+    for ours in (7, None):
+        pkg.set_num_threads(ours)
+        torch.set_num_threads(6)
+        counts.append(pkg.get_num_threads())
+    print(*counts)
+
+
+def changed_framework():
+    """Imports pkg after CHANGE has been made to FRAMEWORK, and tries it twice."""
+    import importlib
+
+    import numpy as np
+
+    name = os.environ["FRAMEWORK"]
+    framework = importlib.import_module(name)
+    exec(os.environ["CHANGE"], {name: framework})
+    import pkg
+
+    print(pkg.quantize(np.ones(64, np.float32)).scales)
+    ones = framework.ones if name == "torch" else framework.numpy.ones
+    for _ in range(2):
+        try:
+            print(pkg.linear(ones(64), pkg.quantize(ones((2, 64)))).tolist())
+        except RuntimeError as error:
+            print(error)
+
+
+def old_jax():
+    import jax
+    import numpy as np
+
+    import pkg
+
+    q, x = pkg.quantize(jax.numpy.ones((1, 64))), jax.numpy.ones((2, 64))
+    print(jax.__version__, pkg.linear(x, q).sum())
+    try:
+        jax.jit(pkg.linear)(x, q)
+    except TypeError as error:
+        print(error)
+        return
+    mesh, spec = jax.sharding.Mesh(np.array(jax.devices()), "rows"), jax.sharding.PartitionSpec
+    mapped = jax.shard_map(
+        lambda x, q, bias: jax.lax.psum(pkg.linear(x, q, bias).sum(), "rows"),
+        mesh=mesh,
+        in_specs=(spec("rows"), spec(), spec()),
+        out_specs=spec(),
+    )
+    q = jax.device_put(q, jax.sharding.NamedSharding(mesh, spec()))
+    print("gradient", jax.jit(jax.grad(mapped, 2))(x, q, np.zeros(1, np.float32)))
+
+
+def traced_without_private_names():
+    import torch
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    names = ("_is_tracing", "_len_torch_dispatch_stack", "_are_functorch_transforms_active")
+    hidden = {name: getattr(torch._C, name) for name in names}
+    for name in hidden:
+        delattr(torch._C, name)
+    import pkg
+
+    for name, function in hidden.items():  # PyTorch itself still needs them
+        setattr(torch._C, name, function)
+    q, x = pkg.quantize(torch.ones(1, 64)), torch.ones(64)
+    for traced in (
+        make_fx(lambda x: pkg.linear(x, q))(x),
+        torch.jit.trace(lambda x: pkg.linear(x, q), x),
+    ):
+        print(traced(2 * x).item())
+
+
+def reloaded_logits():
+    """Builds the model of FOLDER with no weights, loads its state, and saves its logits there."""
+    import safetensors.torch
+    import torch
+    import transformers
+
+    import pkg.torch
+
+    folder = Path(os.environ["FOLDER"])
+    config = transformers.AutoConfig.from_pretrained(folder)
+    model = pkg.torch.quantize_model(transformers.AutoModelForCausalLM.from_config(config)).eval()
+    safetensors.torch.load_model(model, folder / "state.safetensors")
+    pkg.torch.accelerate_bitsandbytes()
+    opened = transformers.AutoModelForCausalLM.from_pretrained(folder, device_map="cpu")
+    tokens = torch.load(folder / "tokens.pt")
+    with torch.no_grad():
+        torch.save([model(tokens).logits, opened(tokens).logits], folder / "logits.pt")
+
+
 def _forked(work):
     child = os.fork()
     if child == 0:

@@ -14,7 +14,7 @@ W, X, BIAS = normal((24, 96), seed=1), normal((2, 20, 96)), normal(24, seed=2)
 def jax(on_jax):
     import jax
 
-    with jax.default_device(on_jax.handle), jax.default_matmul_precision("highest"):
+    with jax.default_device(on_jax.handle), jax.default_matmul_precision("float32"):
         yield jax
 
 

@@ -48,6 +48,74 @@ def test_the_librarys_errors_become_exceptions():
     assert "PKG_CPU_PATH" in message
 
 
+def test_the_thread_count_can_be_set_and_restored():
+    default = pkg.get_num_threads()
+    try:
+        pkg.set_num_threads(np.int64(default + 3))
+        for bad, error in (
+            (0, ValueError),
+            (2**40, ValueError),
+            (2.0, TypeError),
+            ("2", TypeError),
+        ):
+            with pytest.raises(error, match="count must be"):
+                pkg.set_num_threads(bad)
+        assert pkg.get_num_threads() == default + 3
+    finally:
+        pkg.set_num_threads(None)
+    assert pkg.get_num_threads() == default
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("ours", "counts"), [("", "3 5 7 6"), ("4", "4 4 7 4")])
+def test_threads_follow_pytorch_and_openmp_unless_we_are_told_otherwise(ours, counts):
+    assert programs.run(programs.thread_counts, OMP_NUM_THREADS="3", PKG_NUM_THREADS=ours) == counts
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("framework", "change", "outcome"),
+    [
+        (
+            "torch",
+            "torch.__version__ = '2.3.1+cu118'",
+            "needs PyTorch 2.4 or later, and this is 2.3",
+        ),
+        ("torch", "del torch.library.register_autograd", "cannot work with PyTorch"),
+        ("jax", "jax.__version__ = '0.4.24'", "0.4.25 or later, and this is 0.4.24; upgrade JAX"),
+    ],
+)
+def test_an_unusable_framework_spoils_only_its_own_arrays(framework, change, outcome):
+    printed = programs.run(programs.changed_framework, FRAMEWORK=framework, CHANGE=change)
+    with_numpy, first, second = printed.splitlines()
+    assert with_numpy == "[1.]"
+    assert outcome in first
+    assert second == first
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("version", "others", "traced"),
+    [
+        ("0.4.25", ["numpy==1.26.4", "scipy==1.12.0"], "with JAX 0.6.2 or later"),
+        ("0.6.2", ["--no-deps"], "gradient [2.]"),
+    ],
+)
+def test_the_oldest_jax_for_calls_and_for_tracing(tmp_path, version, others, traced):
+    install = [sys.executable, "-m", "uv", "pip", "install", "-q", "-p", sys.executable]
+    wanted = [f"jax=={version}", f"jaxlib=={version}", *others]
+    subprocess.run([*install, "--target", tmp_path, *wanted], check=True)
+    two_devices = "--xla_force_host_platform_device_count=2"
+    printed = programs.run(programs.old_jax, PYTHONPATH=str(tmp_path), XLA_FLAGS=two_devices)
+    assert printed.startswith(f"{version} 128.0\n")
+    assert traced in printed
+
+
+@pytest.mark.slow
+def test_tracing_stays_right_without_pytorchs_private_names():
+    assert programs.run(programs.traced_without_private_names).split() == ["128.0", "128.0"]
+
+
 def test_threads_may_share_weights():
     w = normal((512, 1024), seed=1)
     q = pkg.quantize(w)

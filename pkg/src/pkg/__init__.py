@@ -1,7 +1,5 @@
 """4-bit block quantisation (NF4, FP4) and a linear layer over it, for NumPy, PyTorch, CuPy, JAX."""
 
-import sys as _sys
-
 from ._version import __version__
 
 try:
@@ -17,8 +15,16 @@ _load_library(version=__version__)
 from . import _frameworks  # noqa: E402
 from ._operations import dequantize, linear, quantize  # noqa: E402
 from ._quantized import Quantized  # noqa: E402
+from ._threads import get_num_threads, set_num_threads  # noqa: E402
 
-if _sys.modules.get("torch"):
-    _frameworks.named("torch")  # a saved trace needs our operators before it has made a tensor
+_frameworks.prepare_imported()
 
-__all__ = ["Quantized", "__version__", "dequantize", "linear", "quantize"]
+__all__ = [
+    "Quantized",
+    "__version__",
+    "dequantize",
+    "get_num_threads",
+    "linear",
+    "quantize",
+    "set_num_threads",
+]

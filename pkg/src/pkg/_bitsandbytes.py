@@ -15,6 +15,13 @@ _TABLE_TOLERANCE = 1e-4
 _LARGEST_FLOAT32 = 3.4e38
 
 
+def keys(name: str) -> set[str]:
+    """Every key that may belong to the weight `name`."""
+    parts = ("absmax", "quant_map", "nested_absmax", "nested_quant_map")
+    states = (_STATE.format(name, format) for format in _arguments.FORMATS)
+    return {name, *(f"{name}.{part}" for part in parts), *states}
+
+
 def read(tensors: Mapping[str, Any], name: str) -> Quantized:
     if not isinstance(tensors, Mapping):
         raise TypeError(

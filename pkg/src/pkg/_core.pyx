@@ -190,6 +190,20 @@ cdef inline bint overlap(View a, View b) noexcept:
     return a.address < b.end and b.address < a.end
 
 
+def threads():
+    cdef int32_t count
+    check(pkg_cpu_threads(&count))
+    return count
+
+
+def set_threads(int32_t count):
+    check(pkg_set_cpu_threads(count))
+
+
+def suggest_threads(int32_t count):
+    check(pkg_suggest_cpu_threads(count))
+
+
 def table(format):
     """The format's 16 values, as the bytes of float32."""
     cdef float values[16]

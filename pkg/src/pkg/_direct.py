@@ -14,6 +14,7 @@ from . import _checks, _core, _cudart
 from ._arguments import CPU
 from ._frameworks import Framework, framework_of
 from ._quantized import Quantized
+from ._threads import follow_torch
 
 # Up to this many rows, a GPU product uses neither cuBLAS nor a workspace. A CPU product never does.
 FEW_ROWS = 32
@@ -124,6 +125,7 @@ def _queue(device: int, home: Framework, first: Framework, second: Framework) ->
     input as soon as the call returns. Waiting on both sides is the one cure that fits them all.
     """
     if device == CPU:
+        follow_torch()
         return 0, False
     _cudart.require_gpu_variant()
     stream, wait = home.stream(device), not home.shares_stream

@@ -21,6 +21,9 @@ cdef extern from "pkg/pkg.h" nogil:
 
     const char* pkg_variant()
     const char* pkg_last_error()
+    pkg_status pkg_cpu_threads(int32_t* count)
+    pkg_status pkg_set_cpu_threads(int32_t count)
+    pkg_status pkg_suggest_cpu_threads(int32_t count)
     pkg_status pkg_format_table(pkg_format format, float* table)
     pkg_status pkg_quantized_size(
         int64_t count, int64_t block_size, int64_t* code_bytes, int64_t* scale_count)

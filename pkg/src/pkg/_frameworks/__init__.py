@@ -1,6 +1,8 @@
 """One adapter for each kind of array. An adapter is imported when its first array is seen."""
 
+import contextlib
 import importlib
+import re
 import sys
 from abc import ABC, abstractmethod
 from typing import Any
@@ -83,14 +85,43 @@ class Framework(ABC):
 
 
 _ARRAY_TYPES = {"numpy": "ndarray", "torch": "Tensor", "cupy": "ndarray", "jax": "Array"}
+_OLDEST = {"torch": ("PyTorch", (2, 4)), "jax": ("JAX", (0, 4, 25))}
 _by_name: dict[str, Framework] = {}
 _by_type: dict[type, Framework] = {}
+_failures: dict[str, Exception] = {}
 
 
 def named(name: str) -> Framework:
     if name not in _by_name:
-        _by_name[name] = importlib.import_module(f"{__name__}._{name}").FRAMEWORK
+        _by_name[name] = _load(name)
     return _by_name[name]
+
+
+def prepare_imported() -> None:
+    """A saved PyTorch trace needs our operators before it has made a tensor."""
+    if sys.modules.get("torch"):
+        with contextlib.suppress(Exception):  # whoever passes a tensor gets the error
+            named("torch")
+
+
+def _load(name: str) -> Framework:
+    version = str(importlib.import_module(name).__version__)
+    title, oldest = _OLDEST.get(name, (name, ()))
+    if tuple(map(int, re.findall(r"\d+", version)[:3])) < oldest:
+        raise RuntimeError(
+            f"pkg needs {title} {'.'.join(map(str, oldest))} or later, and this is {version}; "
+            f"upgrade {title}, or pass NumPy or CuPy arrays"
+        )
+    if name not in _failures:  # a second try would trip over what the first has registered
+        try:
+            framework: Framework = importlib.import_module(f"{__name__}._{name}").FRAMEWORK
+            return framework
+        except Exception as error:
+            _failures[name] = error
+    raise RuntimeError(
+        f"pkg cannot work with {title} {version}: {_failures[name]!r}. Upgrade pkg, or go back to "
+        f"an earlier {title}"
+    ) from _failures[name]
 
 
 def _identify(array: object, label: str) -> Framework:

@@ -46,8 +46,8 @@ class Jax(Framework):
         if isinstance(array, jax.core.Tracer):
             raise TypeError(
                 "this needs the values of a traced array. Under jit, grad or vmap, only quantize, "
-                "dequantize and linear work, on JAX arrays, and with jax.experimental."
-                "buffer_callback; do the rest outside, and pass the Quantized in"
+                "dequantize and linear work, on JAX arrays, and with JAX 0.6.2 or later; do the "
+                "rest outside, and pass the Quantized in"
             )
         if array.is_deleted():
             raise ValueError("the JAX array was deleted or donated; pass a live one")
@@ -58,7 +58,7 @@ class Jax(Framework):
             )
         array.block_until_ready()
         try:
-            return from_dlpack(array.__dlpack__(max_version=(1, 0)))
+            return from_dlpack(array.__dlpack__())
         except (RuntimeError, BufferError, AttributeError) as error:
             raise TypeError(
                 f"JAX cannot export this {array.dtype} array; pass float32, float16 or bfloat16 "

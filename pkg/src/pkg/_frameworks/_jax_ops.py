@@ -12,6 +12,7 @@ from typing import Any
 
 from .. import _checks, _core, _direct
 from .._quantized import Quantized
+from .._threads import follow_torch
 
 jax: Any = import_module("jax")
 try:
@@ -38,6 +39,8 @@ def _call(run: Callable[..., None], results: list[tuple[Any, str]], *operands: A
             for buffer in (*outputs, *inputs)
         ]
         on_gpu = any(view is not None and view.device >= 0 for view in views)
+        if not on_gpu:
+            follow_torch()
         run(context.stream if on_gpu else 0, *views)
 
     shapes = [jax.ShapeDtypeStruct(shape, jax.numpy.dtype(dtype)) for shape, dtype in results]
@@ -56,7 +59,11 @@ def _varying(array: Any) -> frozenset[Any]:
 
 
 def _vary(array: Any, axes: frozenset[Any]) -> Any:
-    return jax.lax.pcast(array, tuple(axes), to="varying") if axes else array
+    if not axes:
+        return array
+    if hasattr(jax.lax, "pcast"):
+        return jax.lax.pcast(array, tuple(axes), to="varying")
+    return jax.lax.pvary(array, tuple(axes))  # its earlier name
 
 
 def _quantize(w: Any, format: str, block_size: int) -> Quantized:
@@ -113,7 +120,7 @@ def _tangent(primals: Any, tangents: Any) -> Any:
     (x, q, bias), (dx, _, dbias) = primals, tangents
     zero = jax.custom_derivatives.SymbolicZero
     y = _differentiable(x, q, bias)
-    dy = jax.numpy.zeros_like(y)
+    dy = _vary(jax.numpy.zeros(y.shape, y.dtype), _varying(y))
     if not isinstance(dx, zero):
         dy += jax.numpy.matmul(dx, _dequantize(q, x.dtype.name).T)
     if dbias is not None and not isinstance(dbias, zero):

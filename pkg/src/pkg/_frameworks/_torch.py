@@ -7,21 +7,13 @@ from typing import Any
 
 from .._core import View, can_exchange, from_dlpack, from_exchange
 from . import Framework, _torch_ops
+from ._torch_private import COMPLETE, current_stream, dispatch_modes, in_forward_ad, is_tracing
 
 torch: Any = import_module("torch")
 
-_forward_ad = import_module("torch.autograd.forward_ad")
 _compiling = torch.compiler.is_compiling
-_tracing = torch._C._is_tracing
-_modes = torch._C._len_torch_dispatch_stack
 _grad_enabled = torch.is_grad_enabled
 _DTYPES = {name: getattr(torch, name) for name in ("float32", "float16", "bfloat16", "uint8")}
-# The public way builds a Stream object, which costs as much as the rest of a call.
-_current_stream = getattr(
-    torch._C,
-    "_cuda_getCurrentRawStream",
-    lambda device: torch.cuda.current_stream(device).cuda_stream,
-)
 
 
 def _through_capsule(array: Any, owner: Any) -> View:
@@ -48,7 +40,7 @@ class Torch(Framework):
     name = "torch"
 
     def recorder(self, array: Any, *others: Any) -> Any:
-        if _compiling() or _tracing() or _modes() or _forward_ad._current_level >= 0:
+        if _compiling() or not COMPLETE or is_tracing() or dispatch_modes() or in_forward_ad():
             return _torch_ops
         if _grad_enabled():
             for operand in (array, *others):
@@ -83,11 +75,11 @@ class Torch(Framework):
         return like.new_empty(*shape or ((),), dtype=_DTYPES[dtype])
 
     def stream(self, device: int) -> int:
-        stream: int = _current_stream(device)
+        stream: int = current_stream(device)
         return stream
 
     def prepare_out(self, array: Any) -> None:
-        if _tracing() or _modes():
+        if is_tracing() or dispatch_modes():
             raise ValueError("PyTorch cannot trace a write into out; leave it out")
         if array.requires_grad and torch.is_grad_enabled():
             raise ValueError("out requires a gradient; write into it under torch.no_grad()")

@@ -7,6 +7,7 @@ from typing import Any
 from .. import _checks, _direct
 from .._quantized import Quantized
 from . import named
+from ._torch_private import in_forward_ad, in_functorch
 
 torch: Any = import_module("torch")
 _forward_ad = import_module("torch.autograd.forward_ad")
@@ -17,11 +18,11 @@ _SCHEMAS = {
     "dequantize": f"({_WEIGHTS}, str dtype) -> Tensor",
     "linear": f"(Tensor x, Tensor? bias, {_WEIGHTS}) -> Tensor",
 }
-_NAMES = {torch.float32: "float32", torch.float16: "float16", torch.bfloat16: "bfloat16"}
+NAMES = {torch.float32: "float32", torch.float16: "float16", torch.bfloat16: "bfloat16"}
 
 
 def quantize(w: Any, format: str, block_size: int) -> Quantized:
-    dtype = _checks.floats("w", w, _NAMES.get(w.dtype))
+    dtype = _checks.floats("w", w, NAMES.get(w.dtype))
     codes, scales = torch.ops.pkg.quantize(w.detach(), format, block_size)
     shape = tuple(int(size) for size in w.shape)
     return Quantized._trusted(codes, scales, shape, format, block_size, dtype)
@@ -42,9 +43,9 @@ def _admit(array: Any) -> None:
     if not isinstance(array, torch.Tensor):
         raise _checks.mixed("PyTorch")
     # An operator with no rule for tangents would drop them without a word.
-    if _forward_ad._current_level >= 0 and _forward_ad.unpack_dual(array).tangent is not None:
+    if in_forward_ad() and _forward_ad.unpack_dual(array).tangent is not None:
         raise NotImplementedError("pkg has no forward-mode gradient in PyTorch; use backward()")
-    if array.requires_grad and torch._C._are_functorch_transforms_active():
+    if array.requires_grad and in_functorch():
         raise NotImplementedError("pkg has no gradient under torch.func; use backward()")
 
 
@@ -100,7 +101,7 @@ def _remember(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
 def _backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
     for_x = for_bias = None
     if ctx.needs_input_grad[0]:
-        w = torch.ops.pkg.dequantize(*ctx.saved_tensors, *ctx.layout, _NAMES[gradient.dtype])
+        w = torch.ops.pkg.dequantize(*ctx.saved_tensors, *ctx.layout, NAMES[gradient.dtype])
         for_x = gradient @ w
     if ctx.needs_input_grad[1]:
         for_bias = gradient.sum_to_size(gradient.shape[-1:])
