@@ -1,9 +1,10 @@
-"""Time the installed pkg on the CPU, beside bitsandbytes, the dense product and a plain copy.
+"""Time the installed pkg on the CPU, beside bitsandbytes, PyTorch's products and a plain copy.
 
-Needs numpy, torch and bitsandbytes. Prints the figures of docs/pkg/explanation/performance-cpu.md.
+Needs numpy, torch and bitsandbytes. Prints the tables of the page on CPU performance.
 """
 
 import argparse
+import copy
 import ctypes
 import os
 import platform
@@ -11,7 +12,7 @@ import statistics
 import sys
 import time
 import timeit
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -30,7 +31,14 @@ import torch  # noqa: E402
 import libpkg  # noqa: E402
 import pkg  # noqa: E402
 
-ROWS = (1, 8, 32, 512)
+ROWS = {"float32": (1, 8, 32, 512), "bfloat16": (1, 8, 32, 128, 512)}
+MOST_INT4_ROWS = 32  # PyTorch's int4 product has no kernel for batches, and would take seconds
+# The products of one layer: attention's input and output, and the feed-forward's.
+MODELS = {
+    "Llama-3.2-1B": ((3072, 2048), (2048, 2048), (16384, 2048), (2048, 8192)),
+    "Qwen2.5-1.5B": ((2048, 1536), (1536, 1536), (17920, 1536), (1536, 8960)),
+}
+PEERS = {"bitsandbytes": "bitsandbytes", "dense": "Dense", "int4": "PyTorch's int4"}
 TURN_SECONDS = 0.12
 SETTLE_SECONDS = 0.15  # for the previous library's threads to stop spinning
 
@@ -46,16 +54,23 @@ def race(peers: dict[str, Sequence[Call]], rounds: int) -> dict[str, float]:
                 call()
                 times.append(time.perf_counter() - start)
     return {
-        name: 1e6 * min(statistics.median(samples[call]) for call in ways)
+        name: round(1e6 * min(statistics.median(samples[call]) for call in ways), 1)
         for name, ways in peers.items()
     }
 
 
-class Bench:
+def parameter(q: pkg.Quantized) -> Any:
+    """The same weights as bitsandbytes holds them."""
+    tensors = q.to(torch.device("cpu")).to_bitsandbytes("w")
+    state = {key.removeprefix("w."): value.clone() for key, value in tensors.items()}
+    return bnb.nn.Params4bit.from_prequantized(state.pop("w"), state, device="cpu")
+
+
+class Float32:
     """One weight matrix in every library's form, each in many copies."""
 
-    def __init__(self, out_features: int, in_features: int, rounds: int) -> None:
-        self.shape, self.rounds = [out_features, in_features], rounds
+    def __init__(self, shape: list[int], rounds: int) -> None:
+        self.shape, self.rounds = shape, rounds
         self.random = np.random.default_rng(0)
         self.w = self.random.standard_normal(self.shape, dtype=np.float32)
         q = pkg.quantize(self.w)
@@ -63,28 +78,8 @@ class Bench:
         self.dense = ring(self.w.copy, self.w.nbytes)
         self.outputs = ring(self.w.copy, self.w.nbytes)
         self.ours = ring(lambda: pkg.quantize(self.w), self.packed_bytes)
-        self.theirs = ring(lambda: self.parameter(q), self.packed_bytes)
-        self.layers = ring(lambda: self.layer(q), self.packed_bytes)
+        self.theirs = ring(lambda: parameter(q), self.packed_bytes)
         self.copier = ThreadPoolExecutor(THREADS)
-
-    @staticmethod
-    def parameter(q: pkg.Quantized) -> Any:
-        tensors = q.to_bitsandbytes("w")
-        state = {key: torch.from_numpy(np.array(value)) for key, value in tensors.items()}
-        codes = state.pop("w")
-        stats = {key.removeprefix("w."): value for key, value in state.items()}
-        return bnb.nn.Params4bit.from_prequantized(codes, stats, device="cpu")
-
-    def layer(self, q: pkg.Quantized) -> Any:
-        """With bfloat16 input on an AVX512-BF16 CPU, this is bitsandbytes' repacked path."""
-        layer = bnb.nn.Linear4bit(
-            *reversed(self.shape), False, torch.bfloat16, quant_type="nf4", device="meta"
-        )
-        layer.weight = self.parameter(q)
-        layer.eval()
-        if bnb.functional.has_avx512bf16():  # The first call repacks.
-            layer(torch.zeros(1, self.shape[1], dtype=torch.bfloat16))
-        return layer
 
     def copy_by_numpy(self) -> None:
         parts = (np.array_split(next(side), THREADS) for side in (self.outputs, self.dense))
@@ -93,10 +88,10 @@ class Bench:
     def copy_by_torch(self) -> None:
         torch.from_numpy(next(self.outputs)).copy_(torch.from_numpy(next(self.dense)))
 
-    def row(self, name: str, shape: list[int], moved: int, **peers: Sequence[Call]) -> Row:
+    def row(self, name: str, **peers: Sequence[Call]) -> Row:
         times = race({**peers, "copy": [self.copy_by_numpy, self.copy_by_torch]}, self.rounds)
-        times["copy"] *= moved / (2 * self.w.nbytes)
-        return Row(name, shape, "float32", {peer: round(us, 1) for peer, us in times.items()})
+        times["copy"] *= (self.w.nbytes + self.packed_bytes) / (2 * self.w.nbytes)
+        return Row(name, self.shape, "float32", times)
 
     def quantize(self) -> Row:
         def theirs() -> object:
@@ -105,8 +100,6 @@ class Bench:
 
         return self.row(
             "quantize",
-            self.shape,
-            self.w.nbytes + self.packed_bytes,
             pkg=[lambda: pkg.quantize(next(self.dense))],
             bitsandbytes=[theirs],
         )
@@ -118,8 +111,6 @@ class Bench:
 
         return self.row(
             "dequantize",
-            self.shape,
-            self.w.nbytes + self.packed_bytes,
             pkg=[lambda: pkg.dequantize(next(self.ours), out=next(self.outputs))],
             bitsandbytes=[theirs],
         )
@@ -127,7 +118,6 @@ class Bench:
     def linear(self, rows: int) -> Row:
         x = self.random.standard_normal((rows, self.shape[1]), dtype=np.float32)
         tensor = torch.from_numpy(x)
-        halves, scratch = tensor.bfloat16(), self.w.copy()
         y = pkg.linear(x, next(self.ours))
         np.testing.assert_allclose(y, x @ pkg.dequantize(next(self.ours)).T, atol=0.01)
 
@@ -135,22 +125,80 @@ class Bench:
             w = next(self.theirs)
             return bnb.matmul_4bit(tensor, w.data.t(), w.quant_state)
 
-        # Without AVX512-BF16 nothing is repacked, and many bfloat16 rows take seconds.
-        ways: list[Call] = [theirs]
-        if rows == 1 or bnb.functional.has_avx512bf16():
-            ways.append(lambda: next(self.layers)(halves))
-        return self.row(
-            "linear",
-            [rows, *self.shape],
-            self.packed_bytes + x.nbytes + y.nbytes,
-            pkg=[lambda: pkg.linear(x, next(self.ours))],
-            bitsandbytes=ways,
-            dense=[
+        peers: dict[str, Sequence[Call]] = {
+            "pkg": [lambda: pkg.linear(x, next(self.ours))],
+            "bitsandbytes": [theirs],
+            "dense": [
                 lambda: x @ next(self.dense).T,
                 lambda: tensor @ torch.from_numpy(next(self.dense)).T,
             ],
-            dequantize_numpy=[lambda: x @ pkg.dequantize(next(self.ours), out=scratch).T],
-        )
+        }
+        return Row("linear", [rows, *self.shape], "float32", race(peers, self.rounds))
+
+    def rows(self) -> list[Row]:
+        return [self.quantize(), self.dequantize(), *map(self.linear, ROWS["float32"])]
+
+
+def their_layer(w: Any) -> Any:
+    layer = bnb.nn.Linear4bit(*w.shape[::-1], False, w.dtype, quant_type="nf4", device="meta")
+    layer.weight = parameter(pkg.quantize(w))
+    layer.eval()(w[:1])  # On a CPU with AVX512-BF16, the first call repacks.
+    return layer
+
+
+def int4_weights(w: Any) -> tuple[Any, Any]:
+    """Random codes, scales and zeros, as their values do not affect the time."""
+    codes = torch.randint(16, w.shape, dtype=torch.int32)
+    scales = torch.rand(w.shape[1] // 64, len(w), 2, dtype=w.dtype)
+    return torch.ops.aten._convert_weight_to_int4pack_for_cpu(codes, 1), scales
+
+
+def int4_product(x: Any, weights: tuple[Any, Any]) -> Any:
+    return torch.ops.aten._weight_int4pack_mm_for_cpu(x, weights[0], 64, weights[1])
+
+
+class BFloat16:
+    """Several matrices that are timed together, in every library's form and in many copies."""
+
+    def __init__(self, shapes: Sequence[Sequence[int]], rounds: int, model: str = "") -> None:
+        self.shapes, self.rounds, self.model = shapes, rounds, model
+        dense = [torch.randn(*shape).bfloat16() for shape in shapes]
+        packed_bytes = sum(pkg.quantize(w).nbytes for w in dense)
+
+        def copies(convert: Callable[[Any], Any], size: int = packed_bytes) -> Iterator[Any]:
+            weights = [convert(w) for w in dense]
+            return ring(lambda: copy.deepcopy(weights), size)
+
+        self.peers: dict[str, tuple[Iterator[Any], Callable[[Any, Any], Any]]] = {
+            "pkg": (copies(pkg.quantize), pkg.linear),
+            "dense": (
+                copies(torch.clone, sum(w.nbytes for w in dense)),
+                torch.nn.functional.linear,
+            ),
+            "int4": (copies(int4_weights), int4_product),
+        }
+        if bnb.functional.has_avx512bf16():  # Without it, many bfloat16 rows take seconds.
+            self.peers["bitsandbytes"] = (copies(their_layer), lambda x, layer: layer(x))
+
+    def linear(self, rows: int) -> Row:
+        inputs = [torch.randn(rows, depth).bfloat16() for _, depth in self.shapes]
+        for x, q in zip(inputs, next(self.peers["pkg"][0]), strict=True):
+            want = x.float() @ pkg.dequantize(q, "float32").T
+            torch.testing.assert_close(pkg.linear(x, q).float(), want, atol=0.02, rtol=2**-8)
+
+        def timed(weights: Iterator[Any], product: Callable[[Any, Any], Any]) -> Call:
+            return lambda: list(map(product, inputs, next(weights)))
+
+        peers: dict[str, Sequence[Call]] = {
+            name: [timed(*peer)]
+            for name, peer in self.peers.items()
+            if name != "int4" or rows <= MOST_INT4_ROWS
+        }
+        shape = [rows] if self.model else [rows, *self.shapes[0]]
+        return Row("linear", shape, "bfloat16", race(peers, self.rounds), self.model)
+
+    def rows(self) -> list[Row]:
+        return list(map(self.linear, ROWS["bfloat16"]))
 
 
 def overhead() -> dict[str, float]:
@@ -178,34 +226,30 @@ def hardware() -> str:
     return f"{name}, {THREADS} threads, {(path.value or b'').decode()} path"
 
 
-def report(rows: list[Row], calls: dict[str, float]) -> str:
-    peers = {
-        "bitsandbytes": "bitsandbytes",
-        "dense": "Dense product",
-        "dequantize_numpy": "Dequantise, then NumPy",
-    }
-    lines = [
-        f"| Operation | pkg | {' | '.join(peers.values())} | Share of copy bandwidth |",
-        "|---" * (len(peers) + 3) + "|",
-    ]
+def table(title: str, rows: list[Row]) -> str:
+    peers = [peer for peer in PEERS if any(peer in row.microseconds for row in rows)]
+    lines = [[title, "pkg", *(PEERS[peer] for peer in peers)], ["---"] * (len(peers) + 2)]
     for row in rows:
         times, ours = row.microseconds, row.microseconds["pkg"]
+        share = f", {times['copy'] / ours:.0%} of copy bandwidth" if "copy" in times else ""
         cells = [
             f"{times[peer] / 1e3:.2f} ms ({times[peer] / ours:.2f}x)" if peer in times else ""
             for peer in peers
         ]
-        cells = [row.label, f"{ours / 1e3:.2f} ms", *cells, f"{times['copy'] / ours:.0%}"]
-        lines.append(f"| {' | '.join(cells)} |")
+        lines.append([row.label, f"{ours / 1e3:.2f} ms{share}", *cells])
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+
+
+def report(tables: dict[str, list[Row]], calls: dict[str, float]) -> str:
     load = f" Load average {os.getloadavg()[0]:.1f}." if hasattr(os, "getloadavg") else ""
     repacked = "used" if bnb.functional.has_avx512bf16() else "not available on this CPU"
     return "\n".join(
         [
-            f"{hardware()}; {' x '.join(map(str, rows[0].shape))} float32, NF4, block 64.{load}",
+            f"{hardware()}; NF4, block 64.{load}",
             f"bitsandbytes {bnb.__version__} (repacked bfloat16 path {repacked}), "
             f"NumPy {np.__version__}, PyTorch {torch.__version__}.",
             "",
-            *lines,
-            "",
+            *(table(title, rows) for title, rows in tables.items()),
             f"Python overhead of a call: {', '.join(f'{k} {v} µs' for k, v in calls.items())}.",
         ]
     )
@@ -219,14 +263,21 @@ def main() -> None:
     options = parser.parse_args()
     if options.rounds < 1 or min(options.shape) < 512:
         parser.error("--rounds must be at least 1, and each side of --shape at least 512")
+    if any(side % 64 for side in options.shape):
+        parser.error("each side of --shape must be a multiple of 64, for the repacking peers")
     print("Measuring. This takes a minute or two.", file=sys.stderr)
+    matrix = " x ".join(map(str, options.shape))
     with torch.no_grad():
-        bench = Bench(options.shape[0], options.shape[1], options.rounds)
-        rows = [bench.quantize(), bench.dequantize(), *map(bench.linear, ROWS)]
+        tables = {
+            f"{matrix}, float32": Float32(list(options.shape), options.rounds).rows(),
+            f"{matrix}, bfloat16": BFloat16([options.shape], options.rounds).rows(),
+        }
+        for model, shapes in MODELS.items():
+            tables[f"A {model} layer, bfloat16"] = BFloat16(shapes, options.rounds, model).rows()
     calls = overhead()
-    print(report(rows, calls))
+    print(report(tables, calls))
     if options.json:
-        save(options.json, hardware(), rows, calls)
+        save(options.json, hardware(), [row for rows in tables.values() for row in rows], calls)
 
 
 if __name__ == "__main__":

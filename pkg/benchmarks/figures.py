@@ -19,6 +19,7 @@ class Row:
     dtype: str
     # "copy" is the time in which a plain copy moves the bytes that the operation must move.
     microseconds: dict[str, float]
+    model: str = ""  # if set, the row is a whole layer of this model, and `shape` is only the rows
 
     @property
     def label(self) -> str:
