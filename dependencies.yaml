@@ -8,12 +8,7 @@ files:
     output: pyproject
     pyproject_dir: libpkg
     extras: {table: build-system}
-    includes: [backend]
-  libpkg_build:
-    output: pyproject
-    pyproject_dir: libpkg
-    extras: {table: tool.rapids-build-backend, key: requires}
-    includes: [binary_tools]
+    includes: [backend, model]
   libpkg_run:
     output: pyproject
     pyproject_dir: libpkg
@@ -28,7 +23,7 @@ files:
     output: pyproject
     pyproject_dir: pkg
     extras: {table: build-system}
-    includes: [backend]
+    includes: [backend, model]
   pkg_build:
     output: pyproject
     pyproject_dir: pkg
@@ -39,7 +34,17 @@ files:
     pyproject_dir: pkg
     extras: {table: project.optional-dependencies, key: smoke}
     includes: [numpy]
-  splitwheel_backend:
+  backend_build:
+    output: pyproject
+    pyproject_dir: ci/backend
+    extras: {table: build-system}
+    includes: [hatchling]
+  backend_run:
+    output: pyproject
+    pyproject_dir: ci/backend
+    extras: {table: project}
+    includes: [backend, model]
+  splitwheel_build:
     output: pyproject
     pyproject_dir: ci
     extras: {table: build-system}
@@ -48,12 +53,32 @@ files:
     output: pyproject
     pyproject_dir: ci
     extras: {table: project}
-    includes: [splitwheel]
+    includes: [model, splitwheel]
+  splitwheel_backend:
+    output: pyproject
+    pyproject_dir: ci
+    extras: {table: project.optional-dependencies, key: backend}
+    includes: [backend, model]
+  splitwheel_build_tools:
+    output: pyproject
+    pyproject_dir: ci
+    extras: {table: dependency-groups, key: build-tools}
+    includes: [build_tools]
+  splitwheel_cibuildwheel:
+    output: pyproject
+    pyproject_dir: ci
+    extras: {table: dependency-groups, key: cibuildwheel}
+    includes: [cibuildwheel]
+  splitwheel_conda_solver:
+    output: pyproject
+    pyproject_dir: ci
+    extras: {table: dependency-groups, key: conda-solver}
+    includes: [conda_solver]
   splitwheel_test:
     output: pyproject
     pyproject_dir: ci
     extras: {table: dependency-groups, key: test}
-    includes: [backend, cython, lint, numpy, test]
+    includes: [backend, build_tools, cibuildwheel, conda_solver, cython, lint, numpy, test]
   splitwheel_slow:
     output: pyproject
     pyproject_dir: ci
@@ -66,15 +91,20 @@ dependencies:
     common:
       - output_types: pyproject
         packages:
-          - filelock>=3.15
+          - patchelf==0.19.3.0; sys_platform == 'linux'
           - rapids-build-backend==0.4.1
           - scikit-build-core==1.2.1
-  binary_tools:
+  model:
     common:
       - output_types: pyproject
         packages:
-          - patchelf==0.19.3.0; sys_platform == 'linux'
-          - pefile==2024.8.26
+          - filelock>=3.15
+          - jsonschema>=4
+          - packaging>=24.2
+          - pydantic>=2.10,<3
+          - pyyaml>=6
+          - rapids-dependency-file-generator==1.22.0
+          - tomlkit>=0.13
   cython:
     common:
       - output_types: pyproject
@@ -121,29 +151,34 @@ dependencies:
         packages:
           - auditwheel==6.8.2
           - build>=1.2
-          - cibuildwheel==4.4.0
-          - cmake==4.5.1
-          - delocate==0.13.0; sys_platform == 'darwin'
           - delvewheel==1.13.2
-          - filelock>=3.15
           - jinja2>=3.1
-          - jsonschema>=4
-          - ninja==1.13.2
-          - packaging>=24.2
-          - patchelf==0.19.3.0; sys_platform == 'linux'
-          - pefile>=2024.8.26
           - pip>=24
           - platformdirs>=4
           - psutil>=6
-          - py-rattler>=0.30,<0.31
-          - pydantic>=2.10,<3
-          - pyyaml>=6
-          - rapids-dependency-file-generator>=1.22,<2
           - rich>=14
-          - tomlkit>=0.13
+          - ruamel-yaml>=0.18
           - typer>=0.20
           - uv>=0.13,<0.14
           - wheel>=0.45
+
+  # splitwheel fetches each of these three lists when it first needs it.
+  build_tools:
+    common:
+      - output_types: pyproject
+        packages:
+          - cmake==4.5.1
+          - delocate==0.13.0; sys_platform == 'darwin'
+          - ninja==1.13.2
+          - patchelf==0.19.3.0; sys_platform == 'linux'
+  cibuildwheel:
+    common:
+      - output_types: pyproject
+        packages: [cibuildwheel==4.4.0]
+  conda_solver:
+    common:
+      - output_types: pyproject
+        packages: ["py-rattler>=0.30,<0.31"]
 
   # Development.
   lint:

@@ -10,6 +10,7 @@ import tomllib
 from pathlib import Path
 
 CI = Path(__file__).resolve().parent
+SOURCES = (CI / "src", CI / "backend" / "src")
 
 
 def cache() -> Path:
@@ -70,7 +71,7 @@ def _run(*command: str | Path) -> subprocess.CompletedProcess[str]:
 def become_python(*arguments: str) -> None:
     """Hand over to a Python in which this checkout's splitwheel can be imported."""
     python = splitwheel_python()
-    os.environ["PYTHONPATH"] = str(CI / "src")
+    os.environ["PYTHONPATH"] = os.pathsep.join(map(str, SOURCES))
     command = [str(python), "-P", *arguments]
     if sys.platform == "win32":  # exec there returns before the program ends
         sys.exit(subprocess.run(command).returncode)

@@ -23,9 +23,14 @@ STEPS = ("lint", "wheels", "tests")
 
 FAST_BUILDS = [["cpu", "cu12"]]
 ALL_BUILDS = [[], ["--platform", "linux-aarch64"], ["cpu", "--platform", "win-amd64"]]
-# The managed copies in libpkg/ and pkg/ are checked as their originals in ci/src.
 TYPED = [
-    ["ci/src", "ci/bootstrap.py", "ci/checks.py", "ci/benchmarks", "ci/examples"],
+    [
+        "ci/src",
+        "ci/backend/src",
+        *map(str, sorted((ROOT / "ci").glob("*.py"))),
+        "ci/benchmarks",
+        "ci/examples",
+    ],
     ["pkg/src", "pkg/examples", "pkg/benchmarks", "libpkg/examples/wheel/src"],
 ]
 
@@ -66,9 +71,11 @@ def set_up(*, slow: bool) -> None:
         # A folder of wheels that pip is pointed at may hold a small CPU build of PyTorch.
         links = [f"--find-links={each}" for each in os.environ.get("PIP_FIND_LINKS", "").split()]
         installer.uv("pip", "install", "-p", python, *links, *requirements, what="Installing tools")
-        (next(VENV.glob("**/site-packages")) / "splitwheel.pth").write_text(f"{ROOT}/ci/src\n")
         stamp.write_text("\n".join(requirements))
-    os.environ.pop("PYTHONPATH", None)
+    site = next(VENV.glob("[Ll]ib/**/site-packages"))
+    (site / "splitwheel.pth").write_text(os.environ["PYTHONPATH"].replace(os.pathsep, "\n"))
+    del os.environ["PYTHONPATH"]
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # the tests start thousands of Pythons
     os.environ.setdefault("SPLITWHEEL_TOOLKIT", "pinned")  # the same compilers on every machine
     os.environ["PATH"] = os.pathsep.join([str(installer.scripts_of(VENV)), os.environ["PATH"]])
 
@@ -86,6 +93,7 @@ def fix() -> None:
     run("ruff", "check", "--fix-only")
     run("ruff", "format")
     run("python", "-m", "splitwheel", "init", "--update")
+    run("python", "ci/reference.py")
 
 
 def lint() -> None:

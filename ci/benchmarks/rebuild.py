@@ -14,10 +14,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from splitwheel import config, plan, platforms, process
+from splitwheel import process
 from splitwheel.build.job import toolchain_for
 from splitwheel.build.stage import stage
 from splitwheel.progress import SILENT
+from splitwheel_backend.model import builds, platforms, projects
 
 ROOT = Path(__file__).parents[2]
 
@@ -35,8 +36,8 @@ def build(checkout: Path, variant: str, out: Path, *options: str) -> tuple[float
 
 
 def main(variant: str = "cu12", second: str = "cu13") -> None:
-    project = config.load(ROOT)
-    for target in plan.select(project, [variant, second], platforms.native()):
+    project = projects.load(ROOT)
+    for target in builds.select(project, [variant, second], platforms.native()):
         toolchain_for(target, SILENT)
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)

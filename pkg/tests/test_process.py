@@ -172,6 +172,6 @@ def test_type_information_is_installed():
 
 @pytest.mark.slow
 def test_the_stub_matches_the_extension(tmp_path):
-    command = [sys.executable, "-m", "mypy.stubtest", "pkg._core", "pkg._version"]
+    command = [sys.executable, "-m", "mypy.stubtest", "pkg._core", "pkg._library"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr

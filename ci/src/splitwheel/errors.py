@@ -2,22 +2,9 @@
 
 from pathlib import Path
 
+from splitwheel_backend.model.errors import InputError, SplitwheelError
 
-class SplitwheelError(Exception):
-    """The work failed. The message gives the cause, and `remedy` the cure."""
-
-    exit_code = 1
-
-    def __init__(self, message: str, remedy: str = "") -> None:
-        super().__init__(message)
-        self.message = message
-        self.remedy = remedy
-
-
-class InputError(SplitwheelError):
-    """An argument, setting or file could not be used."""
-
-    exit_code = 2
+__all__ = ["CommandError", "InputError", "SplitwheelError"]
 
 
 class CommandError(SplitwheelError):

@@ -1,17 +1,18 @@
 """Python packages and virtual environments, through uv, from the index that pip is set up for."""
 
-import configparser
+import functools
 import os
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-import platformdirs
 from uv import find_uv_bin
 
 from splitwheel import cache, process
-from splitwheel.platforms import Platform
 from splitwheel.progress import SILENT, Progress
+from splitwheel_backend.model import pythons
+from splitwheel_backend.model.platforms import Platform
 
 
 def uv(*arguments: process.Argument, what: str, log: Path | None = None) -> process.Result:
@@ -24,19 +25,16 @@ def uv(*arguments: process.Argument, what: str, log: Path | None = None) -> proc
 
 def _pip_index() -> str | None:
     """uv does not read pip's settings, but someone behind a mirror has usually set only those."""
-    name = "pip.ini" if sys.platform == "win32" else "pip.conf"
-    files = [
-        Path("/etc", name),
-        Path("~/.pip", name).expanduser(),
-        platformdirs.user_config_path("pip", False, roaming=True) / name,
-        Path(os.environ.get("PIP_CONFIG_FILE", os.devnull)),
-    ]
-    settings = configparser.RawConfigParser(strict=False)
-    try:
-        settings.read(files, encoding="utf-8")
-    except (configparser.Error, UnicodeDecodeError):
-        settings.clear()
-    return os.environ.get("PIP_INDEX_URL") or settings.get("global", "index-url", fallback=None)
+    decisive = [(k, v) for k, v in os.environ.items() if k.startswith(("PIP_", "XDG_", "HOME"))]
+    return os.environ.get("PIP_INDEX_URL") or _configured_index(tuple(decisive))
+
+
+@functools.lru_cache(maxsize=1)
+def _configured_index(_environment: object) -> str | None:
+    command = [sys.executable, "-m", "pip", "config", "list"]
+    listed = process.run(command, check=False, is_private=True).stdout
+    found = dict(re.findall(r"(?m)^(install|global)\.index-url='(.+)'$", listed))
+    return found.get("install") or found.get("global")
 
 
 def scripts_of(venv: Path) -> Path:
@@ -78,7 +76,7 @@ def install_for(
     folder: Path,
     arguments: Sequence[process.Argument],
     *,
-    python_version: str = "3.11",
+    python_version: str = pythons.SUPPORTED[0].version,
     log: Path | None = None,
 ) -> None:
     """Install wheels for any platform into `folder`, running none of their code."""

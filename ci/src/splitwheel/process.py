@@ -1,5 +1,6 @@
 """The one way splitwheel runs a program: no shell, output kept, first error shown."""
 
+import logging
 import os
 import re
 import shlex
@@ -7,7 +8,8 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +17,9 @@ from pathlib import Path
 from splitwheel.errors import CommandError, SplitwheelError
 
 Argument = str | os.PathLike[str]
+
+# Each command and what it prints, at the level DEBUG. `-v` shows them.
+TRACE = logging.getLogger("splitwheel")
 
 # In order of preference: a full disk explains every other error in the same output.
 _ERROR_PATTERNS = (
@@ -28,6 +33,7 @@ _ERROR_PATTERNS = (
 )
 _EXCERPT_LINES = 12
 _NEARLY_FULL = 20 * 2**20
+_POLL_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -56,19 +62,27 @@ def run(
     log: Path | None = None,
     check: bool = True,
     timeout: float | None = None,
+    on_line: Callable[[str], None] | None = None,
+    is_private: bool = False,
 ) -> Result:
     """Run `command` to its end.
 
     `what` names the step in an error ("Building libfoo"). `env` is the whole environment.
     With `log`, both streams are appended to that file as they come, and returned as `stdout`.
+    `on_line` sees each line while the program runs. The output of one that `is_private`, as it may
+    hold a password, is not shown by `-v`.
     """
     argv = [os.fspath(argument) for argument in command]
     what = what or Path(argv[0]).name
+    TRACE.debug("$ %s", shlex.join(argv))
+    watchers = [on_line] if on_line else []
+    if TRACE.isEnabledFor(logging.DEBUG) and not is_private:
+        watchers.append(TRACE.debug)
     try:
         if log is None:
-            result = _run_captured(argv, cwd, env, timeout)
+            result = _run_captured(argv, cwd, env, timeout, watchers)
         else:
-            result = _run_logged(argv, cwd, env, timeout, log)
+            result = _run_logged(argv, cwd, env, timeout, watchers, log)
     except subprocess.TimeoutExpired:
         raise SplitwheelError(
             f"{what} did not finish within {timeout:g} seconds.",
@@ -97,11 +111,24 @@ def describe_status(status: int) -> str:
 
 
 def _run_captured(
-    argv: list[str], cwd: Path | None, env: Mapping[str, str] | None, timeout: float | None
+    argv: list[str],
+    cwd: Path | None,
+    env: Mapping[str, str] | None,
+    timeout: float | None,
+    watchers: Sequence[Callable[[str], None]],
 ) -> Result:
+    feeds = _Feed(watchers), _Feed(watchers)
     with _started(argv, cwd, env, subprocess.PIPE) as child:
-        stdout, stderr = child.communicate(timeout=timeout)
-    return Result(child.returncode, _decode(stdout), _decode(stderr))
+        for seconds in _waits(argv, timeout, is_watched=bool(watchers)):
+            try:
+                streams = child.communicate(timeout=seconds)
+                break
+            except subprocess.TimeoutExpired as so_far:
+                for feed, data in zip(feeds, (so_far.stdout, so_far.stderr), strict=True):
+                    feed.add((data or b"")[feed.size :])
+    for feed, data in zip(feeds, streams, strict=True):
+        feed.add(data[feed.size :], is_last=True)
+    return Result(child.returncode, *map(_decode, streams))
 
 
 def _run_logged(
@@ -109,16 +136,47 @@ def _run_logged(
     cwd: Path | None,
     env: Mapping[str, str] | None,
     timeout: float | None,
+    watchers: Sequence[Callable[[str], None]],
     log: Path,
 ) -> Result:
     log.parent.mkdir(parents=True, exist_ok=True)
-    with log.open("a+b", buffering=0) as file:
-        file.write(f"\n$ {shlex.join(argv)}\n".encode(errors="replace"))
-        start = file.tell()
-        with _started(argv, cwd, env, file.fileno()) as child:
-            child.wait(timeout)
-        file.seek(start)
-        return Result(child.returncode, _decode(file.read()), "")
+    feed = _Feed(watchers)
+    with log.open("ab", buffering=0) as sink, log.open("rb", buffering=0) as source:
+        sink.write(f"\n$ {shlex.join(argv)}\n".encode(errors="replace"))
+        start = source.seek(sink.tell())
+        with _started(argv, cwd, env, sink.fileno()) as child:
+            for seconds in _waits(argv, timeout, is_watched=bool(watchers)):
+                with suppress(subprocess.TimeoutExpired):
+                    child.wait(seconds)
+                feed.add(source.read(), is_last=child.returncode is not None)
+                if child.returncode is not None:
+                    break
+        source.seek(start)
+        return Result(child.returncode, _decode(source.read()), "")
+
+
+def _waits(argv: list[str], timeout: float | None, *, is_watched: bool) -> Iterator[float | None]:
+    """How long to wait before each look at the output. Raises once `timeout` has passed."""
+    started = time.monotonic()
+    while timeout is None or time.monotonic() - started < timeout:
+        yield _POLL_SECONDS if is_watched else timeout
+    raise subprocess.TimeoutExpired(argv, timeout)
+
+
+class _Feed:
+    """Passes a stream to its watchers, in whole lines."""
+
+    def __init__(self, watchers: Sequence[Callable[[str], None]]) -> None:
+        self.size, self._watchers, self._rest = 0, watchers, b""
+
+    def add(self, data: bytes, *, is_last: bool = False) -> None:
+        if not self._watchers:
+            return
+        self.size += len(data)
+        *lines, self._rest = (self._rest + data).split(b"\n")
+        for line in (*lines, self._rest) if is_last and self._rest else lines:
+            for watcher in self._watchers:
+                watcher(_decode(line).rstrip("\r"))
 
 
 @contextmanager

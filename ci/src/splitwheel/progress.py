@@ -10,5 +10,11 @@ class Progress:
         """Wraps one piece of work that takes a while."""
         return nullcontext()
 
+    def advance(self, done: int, total: int) -> None:
+        """How far the current step is."""
+
+    def warn(self, message: str) -> None:
+        """Something that the user should know, and that does not stop the work."""
+
 
 SILENT = Progress()

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from splitwheel import cache, process
-
-PRIVATE_FOLDER = ".splitwheel"
+from splitwheel_backend.model.job import PRIVATE_FOLDER
 
 _NEVER_STAGED = {".git", "__pycache__", PRIVATE_FOLDER}
 # A folder that holds one of these is an environment, a build folder or a cache.

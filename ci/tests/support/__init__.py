@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
-from splitwheel import cache, installer, platforms
+from splitwheel import cache, installer
+from splitwheel_backend.model import platforms
 
 ROOT = Path(__file__).parents[3]
 VERSION = (ROOT / "VERSION").read_text().strip()

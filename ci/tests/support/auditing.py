@@ -1,16 +1,16 @@
 """Tiny real binaries, wheels made of them, and the audit run on those in this process."""
 
-import base64
-import hashlib
 import re
 import tempfile
-import zipfile
 from functools import cache
 from pathlib import Path
 
 import support
-from splitwheel import config, platforms, toolkit
+from splitwheel import toolkit
 from splitwheel.audit import gpus, run
+from splitwheel_backend.model import platforms
+from splitwheel_backend.model.projects import load as load_project
+from support import wheels
 
 LINUX = "py3-none-manylinux_2_41_x86_64"  # new enough for whatever the system's cc makes
 WINDOWS = "py3-none-win_amd64"
@@ -76,32 +76,8 @@ def make_wheel(
     folder, name="demo", files=(), *, version="1.0", tag=LINUX, requires=(), metadata=""
 ):
     """A valid wheel. `files` maps member names to text or bytes, and may replace the metadata."""
-    stem = f"{name.replace('-', '_')}-{version}"
-    headers = [f"Metadata-Version: 2.4\nName: {name}\nVersion: {version}\n", metadata]
-    members = {
-        f"{stem}.dist-info/METADATA": "".join(
-            [*headers, *(f"Requires-Dist: {r}\n" for r in requires)]
-        ),
-        f"{stem}.dist-info/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n",
-        **dict(files),
-    }
-    members = {
-        k: v.encode() if isinstance(v, str) else v for k, v in members.items() if v is not None
-    }
-    record = "".join(
-        f"{member},sha256={_digest(data)},{len(data)}\n" for member, data in members.items()
-    )
-    members.setdefault(f"{stem}.dist-info/RECORD", f"{record}{stem}.dist-info/RECORD,,\n".encode())
-    folder.mkdir(parents=True, exist_ok=True)
-    path = folder / f"{stem}-{tag}.whl"
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for member, data in members.items():
-            archive.writestr(member, data)
-    return path
-
-
-def _digest(data):
-    return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
+    metadata += "".join(f"Requires-Dist: {requirement}\n" for requirement in requires)
+    return wheels.write(folder, name, version, dict(files), tag=tag, metadata=metadata)
 
 
 def make_project(folder, settings="[tool.splitwheel.variants.cpu]"):
@@ -114,7 +90,7 @@ def make_project(folder, settings="[tool.splitwheel.variants.cpu]"):
         (folder / name / "pyproject.toml").write_text(f'[project]\nname = "{name}"\n{rest}\n')
     (folder / "dependencies.yaml").touch()
     (folder / "VERSION").write_text("1.0\n")
-    return config.load(folder)
+    return load_project(folder)
 
 
 def audit(*inputs, gpu=None, driver=None, **options):

@@ -1,16 +1,14 @@
 """Installed wheels to load: our own pairs, and toy ones made of tiny compiled libraries."""
 
-import base64
-import hashlib
 import json
 import shutil
-import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from support import ROOT, Venv, download, pair, run
+from splitwheel_backend.install import resources
+from support import Venv, download, pair, run
+from support.wheels import write
 
-TEMPLATE = ROOT / "ci" / "src" / "splitwheel" / "templates" / "library"
 CUDART = {
     "cu12": "nvidia-cuda-runtime-cu12==12.9.79",
     "cu13": "nvidia-cuda-runtime==13.0.96",
@@ -93,28 +91,8 @@ def copy_into(folder, *files):
     return [Path(shutil.copy(file, folder)) for file in files]
 
 
-def write_wheel(folder, name, version, files):
-    """A wheel of `files`, which maps each member's name to its text or to a file."""
-    stem = f"{name.replace('-', '_')}-{version}"
-    files = {
-        **files,
-        f"{stem}.dist-info/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n",
-        f"{stem}.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-    }
-    record = f"{stem}.dist-info/RECORD,,\n"
-    path = folder / f"{stem}-py3-none-any.whl"
-    with zipfile.ZipFile(path, "w") as wheel:
-        for member, content in files.items():
-            data = content.encode() if isinstance(content, str) else content.read_bytes()
-            digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
-            record += f"{member},sha256={digest},{len(data)}\n"
-            wheel.writestr(member, data)
-        wheel.writestr(f"{stem}.dist-info/RECORD", record)
-    return path
-
-
 def toy_wheel(folder, libraries, *, variant="cpu", files=None, **changes):
-    """An adopter's library wheel, libtoy: the template, a manifest and `libraries`."""
+    """An adopter's library wheel, libtoy: the runtime, a manifest and `libraries`."""
     manifest = {
         "schema": 1,
         "name": "libtoy",
@@ -133,9 +111,9 @@ def toy_wheel(folder, libraries, *, variant="cpu", files=None, **changes):
         **changes,
     }
     members = {
-        **{f"libtoy/{file.relative_to(TEMPLATE)}": file for file in TEMPLATE.rglob("*.py")},
+        **{f"libtoy/{name}": text for name, text in resources.library_files("libtoy").items()},
         **{f"libtoy/lib/{each.name}": each for each in libraries},
         "libtoy/_manifest.py": f"MANIFEST = {manifest!r}\n",
         **(files or {}),
     }
-    return write_wheel(folder, manifest["distribution"], manifest["version"], members)
+    return write(folder, manifest["distribution"], manifest["version"], members)

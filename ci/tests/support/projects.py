@@ -4,11 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import support
-from splitwheel import config
 from splitwheel.init import managed
 
 PROJECTS = support.ROOT / "ci" / "tests" / "projects"
-TEMPLATES = support.ROOT / "ci" / "src" / "splitwheel" / "templates"
 
 
 @dataclass(frozen=True)
@@ -48,13 +46,20 @@ class Project:
         return sorted(self.out.glob("*.whl"), key=lambda wheel: not wheel.name.startswith("lib"))
 
 
-def tiny(folder, name):
-    """A copy of projects/tiny under `name`. Builds of one name take turns, so pick your own."""
+def tiny(folder, name, *, vendor=False):
+    """A copy of projects/tiny under `name`. Builds of one name take turns, so pick your own.
+
+    With `vendor`, plain pip can build it.
+    """
     project = Project(folder / name, name)
     for file in (PROJECTS / "tiny").rglob("*"):
         if file.is_file() and "__pycache__" not in file.parts:
             copy = project.root / str(file.relative_to(PROJECTS / "tiny")).replace("tiny", name)
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.write_text(file.read_text().replace("tiny", name))
-    managed.update(config.load(project.root))
+    files = [project.library / "pyproject.toml", project.thin / "pyproject.toml"]
+    for file in files:  # ahead of [tool.scikit-build], to which tests append
+        tables = "[build-system]\n\n[tool.rapids-build-backend]\n\n[tool.scikit-build]"
+        file.write_text(file.read_text().replace("[tool.scikit-build]", tables))
+    managed.update(project.root, vendor=vendor)
     return project

@@ -1,19 +1,17 @@
 """Tiny pairs put together by hand, with the real loader, so that a test can make them faulty."""
 
-import base64
-import hashlib
 import http.server
 import tempfile
 import threading
-import zipfile
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
 import support
-from splitwheel import platforms, templates
+from splitwheel_backend.install import resources
+from splitwheel_backend.model import platforms
+from support import wheels
 
-LOADER = Path(templates.__file__).with_name("library")
 CUDART = "nvidia-cuda-runtime-cu12"
 ANSWER = "int tiny_answer(void) { return 42; }"
 INIT = "import libtiny\nhandle = libtiny.load_library()\n"
@@ -36,25 +34,9 @@ def shared_library(soname, source, *needs):
 
 
 def wheel(folder, name, version, files, *, tag="py3-none-any", metadata=(), entry_points=""):
-    stem = f"{name.replace('-', '_')}-{version}"
-    info = f"{stem}.dist-info"
-    header = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
-    files = {
-        **files,
-        f"{info}/METADATA": "\n".join([*header, *metadata, ""]),
-        f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n",
-        f"{info}/entry_points.txt": entry_points,
-    }
-    folder.mkdir(parents=True, exist_ok=True)
-    path, record = folder / f"{stem}-{tag}.whl", ""
-    with zipfile.ZipFile(path, "w") as archive:
-        for member, content in files.items():
-            data = content.encode() if isinstance(content, str) else content
-            archive.writestr(member, data)
-            digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=")
-            record += f"{member},sha256={digest.decode()},{len(data)}\n"
-        archive.writestr(f"{info}/RECORD", f"{record}{info}/RECORD,,\n")
-    return path
+    info = f"{name.replace('-', '_')}-{version}.dist-info"
+    files = {**files, f"{info}/entry_points.txt": entry_points}
+    return wheels.write(folder, name, version, files, tag=tag, metadata="\n".join([*metadata, ""]))
 
 
 def library_wheel(
@@ -94,10 +76,7 @@ def library_wheel(
         **(manifest or {}),
     }
     content = {
-        **{
-            f"libtiny/{file.relative_to(LOADER).as_posix()}": file.read_bytes()
-            for file in LOADER.rglob("*.py")
-        },
+        **{f"libtiny/{name}": text for name, text in resources.library_files("libtiny").items()},
         "libtiny/_manifest.py": f"MANIFEST = {manifest!r}\n",
         f"libtiny/{path}": binary or shared_library("libtiny.so.1", ANSWER),
         **(files or {}),

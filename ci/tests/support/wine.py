@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 import support
-from splitwheel import installer, platforms
+from splitwheel import installer
 from splitwheel.toolkit import gcc
 from splitwheel.verify import hosts
+from splitwheel_backend.model import platforms
 
 WINDOWS = platforms.named("win-amd64")
 

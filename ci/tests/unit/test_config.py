@@ -1,13 +1,16 @@
 import json
 
+import jsonschema
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import support
-from splitwheel import config, plan, platforms
-from splitwheel.build.requirements import requirements_of
 from splitwheel.errors import InputError
+from splitwheel.init import managed
+from splitwheel_backend.model import builds, platforms, requirements, settings
+from splitwheel_backend.model.projects import find_workspace
+from splitwheel_backend.model.projects import load as load_project
 from support import projects
 
 PYPROJECT = "libconf/pyproject.toml"
@@ -27,13 +30,13 @@ def refusal(action, *arguments):
 
 
 def run_requirements(project, variant="cu12"):
-    loaded = config.load(project.root)
-    (target,) = plan.select(loaded, [variant], platforms.named("linux-x86_64"))
-    return requirements_of(loaded.library, target).run
+    loaded = load_project(project.root)
+    (target,) = builds.select(loaded, [variant], platforms.named("linux-x86_64"))
+    return requirements.of(target).run
 
 
 def test_a_project_is_found_from_any_folder_inside_it(project):
-    loaded = config.load(project.thin / "src")
+    loaded = load_project(project.thin / "src")
     assert (loaded.library.name, loaded.thin.name, loaded.version) == ("libconf", "conf", "1.2.3")
 
 
@@ -52,6 +55,7 @@ def test_a_project_is_found_from_any_folder_inside_it(project):
         (THIN, THIN + '\nbudgets.thin = "3 parsecs"', '"300 kB"'),
         (THIN, THIN + '\ncuda-libraries = ["blas"]', "cublas"),
         (THIN, THIN + '\nwaivers = [{ code = "too-large", reason = " " }]', "reason"),
+        (THIN, THIN + '\nminimum-version = "99"\nnew-key = 1', "needs splitwheel 99 or later"),
         (THIN, 'thin = "../nowhere"', "no other folder inside"),
         (THIN, 'thin = "../conf', "not valid TOML"),
         ('name = "libconf"', 'name = "../lib"', "no valid project.name"),
@@ -59,25 +63,73 @@ def test_a_project_is_found_from_any_folder_inside_it(project):
 )
 def test_a_wrong_setting_is_named_with_what_is_valid(project, old, new, words):
     project.replace(PYPROJECT, old, new)
-    assert words in refusal(config.load, project.root)
+    assert words in refusal(load_project, project.root)
 
 
 def test_version_must_be_one(project):
     (project.root / "VERSION").write_text("next")
-    assert "not a version" in refusal(config.load, project.root)
+    assert "not a version" in refusal(load_project, project.root)
 
 
 def test_a_folder_without_a_project_says_how_to_get_one(tmp_path):
-    assert "splitwheel init" in refusal(config.load, tmp_path)
+    assert "splitwheel init" in refusal(load_project, tmp_path)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_files_saved_on_windows_read_the_same(project, encoding):
-    before = config.load(project.root), run_requirements(project)
-    for name in ("VERSION", "dependencies.yaml", PYPROJECT, "conf/pyproject.toml"):
-        file = project.root / name
-        file.write_text(file.read_text(), encoding=encoding, newline="\r\n")
-    assert (config.load(project.root), run_requirements(project)) == before
+TYPED = ("VERSION", "dependencies.yaml", PYPROJECT, "conf/pyproject.toml")
+
+
+def test_windows_line_ends_read_the_same(project):
+    before = load_project(project.root), run_requirements(project)
+    for file in (project.root / name for name in TYPED):
+        file.write_text(file.read_text(), newline="\r\n")
+    assert (load_project(project.root), run_requirements(project)) == before
+
+
+def with_no_break_spaces(text):
+    return "".join(line.replace(" ", "\xa0", 1) for line in text.splitlines(keepends=True)).encode()
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: text.encode("utf-8-sig"),
+        lambda text: text.encode("utf-16"),
+        lambda text: text.replace("\n", "\r").encode(),
+        with_no_break_spaces,
+    ],
+    ids=["bom", "utf-16", "cr", "nbsp"],
+)
+def test_what_pip_cannot_read_is_refused_until_update_converts_it(project, save):
+    before = load_project(project.root), run_requirements(project)
+    for file in (project.root / name for name in TYPED):
+        file.write_bytes(save(file.read_text()))
+    assert "`splitwheel init --update` converts" in refusal(load_project, project.root)
+    assert {item.state for item in managed.update(project.root).drift} == {"converted"}
+    assert (load_project(project.root), run_requirements(project)) == before
+
+
+def test_a_no_break_space_cannot_silently_change_a_matrix(project):
+    project.replace("dependencies.yaml", '{cuda: "12.*"}', '{cuda:\xa0"12.*"}')
+    assert "no-break space" in refusal(run_requirements, project)
+
+
+def test_the_json_schema_agrees_with_the_model():
+    schema = settings.json_schema()
+    jsonschema.Draft7Validator.check_schema(schema)
+    ours = load_project(support.ROOT).library.tool("splitwheel")
+    jsonschema.validate(ours, schema)
+    for wrong in ({"budget": 1}, {"variants": {"gpu": {}}}, {"cuda-libraries": ["blas"]}):
+        with pytest.raises(jsonschema.ValidationError):
+            jsonschema.validate(ours | wrong, schema)
+
+
+def test_a_repository_with_two_projects(project, tmp_path):
+    other = projects.tiny(tmp_path, "other")
+    for folder in (other.library, other.thin):
+        folder.rename(project.root / folder.name)
+    assert [item.thin.name for item in find_workspace(project.root).projects] == ["conf", "other"]
+    assert load_project(project.root / "other/src").library.name == "libother"
+    assert "several projects: libconf, libother" in refusal(load_project, project.root)
 
 
 @given(
@@ -86,13 +138,13 @@ def test_files_saved_on_windows_read_the_same(project, encoding):
     gap=st.sampled_from(["", " ", "  "]),
 )
 def test_sizes(number, unit, gap):
-    assert config.Budgets(thin=f"{number}{gap}{unit[0]}").thin == number * unit[1]
+    assert settings.Budgets(thin=f"{number}{gap}{unit[0]}").thin == number * unit[1]
 
 
 @given(st.text())
 def test_any_text_is_a_size_or_a_validation_error(text):
     try:
-        size = config.Budgets(thin=text).thin
+        size = settings.Budgets(thin=text).thin
     except ValueError:
         return
     assert size > 0

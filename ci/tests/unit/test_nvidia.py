@@ -1,6 +1,6 @@
 import pytest
 
-from splitwheel import nvidia
+from splitwheel_backend.model import gpus, nvidia, variants
 
 
 @pytest.mark.parametrize(
@@ -9,6 +9,9 @@ from splitwheel import nvidia
         ("80-real", 89, "native"),
         ("86-real", 80, "none"),
         ("80-real", 90, "none"),
+        ("80-real", 87, "unknown"),
+        ("87-real", 89, "unknown"),
+        ("80-real 87-real", 87, "native"),
         ("80", 120, "ptx"),
         ("80-virtual", 80, "ptx"),
         ("90", 89, "none"),
@@ -21,7 +24,7 @@ from splitwheel import nvidia
     ],
 )
 def test_coverage(architectures, sm, expected):
-    assert nvidia.coverage(architectures.split(), sm) == expected
+    assert gpus.coverage(*gpus.split_architectures(architectures.split()), sm) == expected
 
 
 @pytest.mark.parametrize(
@@ -36,15 +39,15 @@ def test_coverage(architectures, sm, expected):
     ],
 )
 def test_a_variant_cannot_claim_what_its_toolkit_does_not_build(variant, toolkit, architecture):
-    nvidia.check_variant(variant, toolkit, ["80"])
+    variants.parse(variant, toolkit, ["80"])
     with pytest.raises(ValueError, match=r"cannot build architecture .* it builds .*80"):
-        nvidia.check_variant(variant, toolkit, ["80", architecture])
+        variants.parse(variant, toolkit, ["80", architecture])
 
 
 def test_a_later_toolkit_may_build_later_gpus():
-    nvidia.check_variant("cu13", "13.5", ["130-real"])
+    variants.parse("cu13", "13.5", ["130-real"])
     with pytest.raises(ValueError, match="130"):
-        nvidia.check_variant("cu13", "13.0", ["130-real"])
+        variants.parse("cu13", "13.0", ["130-real"])
 
 
 def test_zstd_raises_only_cuda_12s_driver_floor():

@@ -10,7 +10,7 @@ import pytest
 import support
 from splitwheel import cache
 
-PYPROJECTS = [f"{folder}/pyproject.toml" for folder in ("libpkg", "pkg", "ci")]
+PYPROJECTS = [f"{folder}/pyproject.toml" for folder in ("libpkg", "pkg", "ci", "ci/backend")]
 DOCS = [support.ROOT / "README.md", *sorted((support.ROOT / "docs").rglob("*.md"))]
 
 
@@ -32,7 +32,9 @@ def test_generated_lists_agree_with_dependencies_yaml(tmp_path):
 
 
 def test_splitwheel_does_not_name_the_library():
-    sources = [file for file in (support.ROOT / "ci/src").rglob("*.*") if file.suffix != ".pyc"]
+    sources = [
+        file for file in support.ROOT.glob("ci/**/src/splitwheel*/**/*.*") if file.suffix != ".pyc"
+    ]
     # `pkg:` starts a package URL.
     name = re.compile(r"\blibpkg\b|\bpkg\b(?![-:]|\.conf)|\bpkg-c(pu|u\d)")
     assert [file for file in sources if file.is_file() and name.search(file.read_text())] == []
@@ -62,6 +64,24 @@ def test_the_readme_lists_every_page():
     readme = DOCS[0].read_text()
     pages = [page.relative_to(support.ROOT).as_posix() for page in DOCS[1:]]
     assert [page for page in pages if f"({page})" not in readme] == []
+
+
+def test_the_generated_parts_of_the_manual_are_current(monkeypatch):
+    monkeypatch.syspath_prepend(support.ROOT / "ci")
+    import reference
+
+    stale = [file.name for file, text in reference.generated().items() if file.read_text() != text]
+    assert stale == [], "run ci/test --fix"
+
+
+def test_no_tracked_file_is_a_copy_of_another():
+    names = support.run("git", "ls-files", "-z", cwd=support.ROOT).stdout.split("\0")
+    by_content = {}
+    for name in names:
+        if (file := support.ROOT / name).is_file() and file.stat().st_size:
+            by_content.setdefault(file.read_bytes(), []).append(name)
+    assert len(by_content) > 100
+    assert [same for same in by_content.values() if len(same) > 1] == []
 
 
 def test_strict_mode_fails_a_skip(tmp_path):

@@ -1,8 +1,8 @@
 import pytest
 
 import support
-from splitwheel import config
 from splitwheel.build.stage import stage
+from splitwheel_backend.model.projects import load as load_project
 from support import projects
 
 
@@ -13,7 +13,7 @@ def project(tmp_path):
 
 @pytest.fixture
 def restage(project, tmp_path):
-    return lambda: stage(config.load(project.root), tmp_path / "stage")
+    return lambda: stage(load_project(project.root), tmp_path / "stage")
 
 
 def test_work_in_progress_is_staged_and_ignored_files_are_not(project, restage):
@@ -107,4 +107,3 @@ def test_a_cache_in_the_checkout_is_left_out_and_what_builds_is_not(
     folder = restage().folder
     assert not (folder / "cache").exists()
     assert (folder / "libstaged/staged.c").exists()
-    assert (folder / "libstaged/_backend/wheel.cmake").exists()

@@ -8,3 +8,7 @@ target_link_libraries(pkg_cuda PRIVATE CUDA::cudart pkg_warnings ${CMAKE_DL_LIBS
 set_target_properties(pkg_cuda PROPERTIES CUDA_RUNTIME_LIBRARY Shared)
 # Otherwise the architectures compile one after another.
 target_compile_options(pkg_cuda PRIVATE $<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:--threads=0>)
+if(SPLITWHEEL_PROVIDER_cublas)
+  set_source_files_properties(cublas.cpp PROPERTIES COMPILE_DEFINITIONS
+                                                    PKG_CUBLAS_FOLDER="../${SPLITWHEEL_PROVIDER_cublas}/")
+endif()

@@ -13,15 +13,9 @@
 namespace pkg::detail::cuda::cublas {
 namespace {
 
-// Where NVIDIA's wheel puts the library, from site-packages/libpkg/{lib,bin}.
-#if defined(_WIN32) && CUDART_VERSION >= 13000
-#define PKG_CUBLAS_FOLDER "../../nvidia/cu13/bin/x86_64/"
-#elif defined(_WIN32)
-#define PKG_CUBLAS_FOLDER "../../nvidia/cublas/bin/"
-#elif CUDART_VERSION >= 13000
-#define PKG_CUBLAS_FOLDER "../../nvidia/cu13/lib/"
-#else
-#define PKG_CUBLAS_FOLDER "../../nvidia/cublas/lib/"
+// Where to look for the library, from the folder of libpkg. A wheel's build defines it.
+#ifndef PKG_CUBLAS_FOLDER
+#define PKG_CUBLAS_FOLDER ""
 #endif
 
 #ifdef _WIN32

@@ -1,4 +1,4 @@
-"""B9: programs and wheels built against the installed library wheel, with no toolkit."""
+"""Programs and wheels built against the installed library wheel, with no toolkit."""
 
 import os
 import re
@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from splitwheel import installer, platforms, toolkit
+from splitwheel import installer, toolkit
 from splitwheel.progress import SILENT
+from splitwheel_backend.model import platforms
 from support import ROOT, VERSION, download, pair, run
 from support.loading import CLEAN, ask, attempt, venv_with, wheels_of
 
@@ -61,14 +62,14 @@ def assert_round_trip(program, variant="cu12", **env):
     assert 0 < float(output.split()[-1]) < 0.152
 
 
-def test_b9_c_with_cmake(cmake, venv, tmp_path):
+def test_c_with_cmake(cmake, venv, tmp_path):
     configure(cmake, venv, EXAMPLES / "c", tmp_path)
     run(cmake, "--build", tmp_path, env=BARE)
     assert "CUDA" not in (tmp_path / "CMakeCache.txt").read_text()
     assert_round_trip(tmp_path / "round_trip")
 
 
-def test_b9_cpp_still_runs_after_install(cmake, odd_venv, tmp_path):
+def test_cpp_still_runs_after_install(cmake, odd_venv, tmp_path):
     build = tmp_path / "build"
     configure(cmake, odd_venv, EXAMPLES / "cpp", build)
     run(cmake, "--build", build, env=BARE)

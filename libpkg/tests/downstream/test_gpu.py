@@ -65,7 +65,7 @@ def test_beside_pytorch(report, start):
         assert len(files) == 1 or (library["extra"] and not files), files
 
 
-def test_l10_a_child_forked_after_import_can_use_the_gpu():
+def test_a_child_forked_after_import_can_use_the_gpu():
     code = f"""
 import os, pkg
 assert "libcuda.so" not in open("/proc/self/maps").read()

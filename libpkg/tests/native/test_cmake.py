@@ -7,7 +7,8 @@ import re
 import pytest
 
 import support
-from splitwheel import platforms, toolkit
+from splitwheel import toolkit
+from splitwheel_backend.model import platforms
 from support import native
 
 EXPORTS = (native.SOURCE / "exports.txt").read_text().split()

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from splitwheel import platforms, toolkit
+from splitwheel import toolkit
 from splitwheel.verify import hosts
+from splitwheel_backend.model import platforms
 from support import native, wine
 
 pytestmark = [

@@ -1,16 +1,9 @@
 """4-bit block quantisation (NF4, FP4) and a linear layer over it, for NumPy, PyTorch, CuPy, JAX."""
 
-from ._version import __version__
+from . import _library  # the backend writes this module into the wheel
 
-try:
-    from libpkg import load_library as _load_library
-except ImportError as _error:
-    from ._repair import missing_library
-
-    raise missing_library() from _error
-
-# The extension has no search path: it finds the library because this has loaded it.
-_load_library(version=__version__)
+__version__ = _library.__version__
+_library.load()  # the extension has no search path: it finds the library because this has loaded it
 
 from . import _frameworks  # noqa: E402
 from ._operations import dequantize, linear, quantize  # noqa: E402

@@ -4,8 +4,7 @@ import ctypes
 import functools
 import sys
 
-import libpkg
-
+from . import _library
 from ._core import VARIANT
 
 
@@ -22,9 +21,10 @@ def _runtime() -> ctypes.CDLL:
     """The very runtime that the library is linked to."""
     require_gpu_variant()
     if sys.platform == "win32":
-        major = VARIANT.removeprefix("cu")
-        return ctypes.CDLL(f"cudart64_{'110' if major == '11' else major}.dll")
-    return libpkg.load_library()  # dlsym also searches a library's dependencies
+        from libpkg._manifest import MANIFEST
+
+        return ctypes.CDLL(MANIFEST["nvidia"][0]["name"])  # the runtime is loaded first
+    return _library.load()  # dlsym also searches a library's dependencies
 
 
 def call(function: str, *arguments: object) -> None:

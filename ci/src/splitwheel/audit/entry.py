@@ -5,8 +5,10 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from splitwheel.audit.scan import Native, Scanned
-from splitwheel.templates.backend.naming import split_name
+from splitwheel import wheels as relations
+from splitwheel.audit.scanned import Native, Scanned
+from splitwheel_backend.model import names, providers
+from splitwheel_backend.model.names import split_name
 
 GENERIC_PACKAGES = ("test", "tests", "docs", "doc", "examples", "benchmarks", "scripts", "src")
 
@@ -29,7 +31,7 @@ def imported(scanned: Scanned) -> Imported:
     }
     extensions = {_module_name(each): each for each in scanned.natives if each.is_extension}
     tops = [n for n in (*sources, *extensions) if "." not in n and n not in GENERIC_PACKAGES]
-    main = split_name(scanned.name)[0].replace("-", "_")
+    main = names.module_name(split_name(scanned.name)[0])
     queue = [(name, True) for name in ([main] if main in tops else tops)]
     found, seen, budget = Imported(), set(), _MAX_TOTAL_BYTES
     with scanned.wheel.open() as archive:
@@ -50,9 +52,9 @@ def imported(scanned: Scanned) -> Imported:
                     queue.insert(
                         len(queue) if always and is_sure else 0, (module, always and is_sure)
                     )
-    # The loader of a split wheel opens every library in its manifest.
-    if any(path.endswith("/_manifest.py") for path in members) and scanned.name.startswith("lib"):
-        found.always |= {each for each in scanned.natives if each.binary.kind == "library"}
+    if manifest := relations.manifest_of(scanned.wheel):
+        preloaded = providers.of_manifest(manifest).libraries
+        found.always |= {native for native in scanned.natives if native.name in preloaded}
     return found
 
 

@@ -1,45 +1,14 @@
-"""What the audit says: findings, their codes, and their grouping for display."""
+"""What the audit says: findings, and their grouping for display."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, get_args
 
-Severity = Literal["error", "warning", "note"]
-Code = Literal[
-    "undeclared-library",
-    "unreachable-library",
-    "missing-symbol",
-    "corrupt-binary",
-    "not-analysed",
-    "unresolved-requirement",
-    "loose-pin",
-    "pin-mismatch",
-    "cuda-mismatch",
-    "gpu-unsupported",
-    "gpu-gap",
-    "no-forward-ptx",
-    "driver-too-old",
-    "missing-architecture",
-    "too-large",
-    "redundant-minors",
-    "absolute-rpath",
-    "leaked-path",
-    "wrong-tag",
-    "duplicate-library",
-    "duplicate-openmp",
-    "path-conflict",
-    "generic-package",
-    "incomplete-release",
-    "stray-file",
-    "pypi-refusal",
-]
-SEVERITIES: tuple[Severity, ...] = get_args(Severity)
-CODES: tuple[Code, ...] = get_args(Code)
+from splitwheel.audit.rules import CODES, SEVERITIES, Rule, Severity
 
 
 @dataclass(frozen=True)
 class Finding:
-    code: Code
+    code: str
     severity: Severity
     wheel: str | None
     file: str | None
@@ -47,12 +16,19 @@ class Finding:
     fix: str
     waived: str | None = None  # the project's reason
 
+    @classmethod
+    def about_the_set(
+        cls, rule: Rule, message: str, fix: str, file: str | None = None
+    ) -> "Finding":
+        """One that belongs to no single wheel."""
+        return cls(rule.code, rule.own, None, file, message, fix)
+
 
 @dataclass(frozen=True)
 class Group:
     """The findings of one code and severity in one wheel."""
 
-    code: Code
+    code: str
     severity: Severity
     wheel: str | None
     files: dict[str, list[str]]  # by message
@@ -63,25 +39,27 @@ class Group:
 def ordered(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(
         dict.fromkeys(findings),
-        key=lambda each: (
-            SEVERITIES.index(each.severity),
-            each.wheel or "",
-            CODES.index(each.code),
+        key=lambda finding: (
+            SEVERITIES.index(finding.severity),
+            finding.wheel or "",
+            CODES.index(finding.code),
         ),
     )
 
 
 def grouped(findings: Iterable[Finding]) -> list[Group]:
-    by_key: dict[tuple[Code, Severity, str | None], list[Finding]] = {}
-    for each in findings:
-        by_key.setdefault((each.code, each.severity, each.wheel), []).append(each)
+    by_key: dict[tuple[str, Severity, str | None], list[Finding]] = {}
+    for finding in findings:
+        by_key.setdefault((finding.code, finding.severity, finding.wheel), []).append(finding)
     groups = []
     for key, repeats in by_key.items():
         files: dict[str, list[str]] = {}
-        for each in repeats:
-            message = f"{each.message} Waived: {each.waived}" if each.waived else each.message
-            files.setdefault(message, []).extend([each.file] if each.file else [])
-        fixes = list(dict.fromkeys(each.fix for each in repeats if not each.waived))
+        for finding in repeats:
+            message = (
+                f"{finding.message} Waived: {finding.waived}" if finding.waived else finding.message
+            )
+            files.setdefault(message, []).extend([finding.file] if finding.file else [])
+        fixes = list(dict.fromkeys(finding.fix for finding in repeats if not finding.waived))
         groups.append(Group(*key, files, fixes, len(repeats)))
     return groups
 

@@ -6,17 +6,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from splitwheel import nvidia
 from splitwheel.formats.fatbin import Container, Entry, Kind
+from splitwheel_backend.model.facts import NVIDIA
+from splitwheel_backend.model.gpus import (
+    coverage,
+    is_compatible,
+    sm_of,
+)
 
 Status = Literal["native", "ptx", "partial", "unknown", "none"]
 BEST_FIRST: tuple[Status, ...] = ("native", "ptx", "unknown", "partial", "none")
 
 _MAX_KINDS_OF_UNIT = 2000
-# nvcc writes a cubin even for a file with no kernel, and for each device link. Such a cubin is
-# smaller than this, and one with an empty kernel is larger: (from sm, bytes).
-_KERNEL_BYTES = ((100, 3600), (90, 2400), (70, 1900), (0, 1400))
-_KERNEL_PTX_BYTES = 80
 
 
 class Image(NamedTuple):
@@ -37,7 +38,7 @@ class GpuCode:
 
     def targets(self, kind: Kind) -> list[str]:
         found = {image.arch for unit in self.units for image in unit if image.kind == kind}
-        return sorted(found, key=lambda arch: (nvidia.sm_of(arch), arch))
+        return sorted(found, key=lambda arch: (sm_of(arch), arch))
 
     @cached_property
     def general(self) -> Counter[Unit]:
@@ -52,7 +53,7 @@ class GpuCode:
     @cached_property
     def selects(self) -> bool:
         """No GPU could run all its containers, so it must choose among them, as cuBLAS does."""
-        built_for = {nvidia.sm_of(image.arch) for unit in self.general for image in unit}
+        built_for = {sm_of(image.arch) for unit in self.general for image in unit}
         newest = sorted(built_for)[-64:]
         return bool(newest) and all(self.lacking(sm) for sm in newest)
 
@@ -63,10 +64,7 @@ class GpuCode:
         """Whether it has this target, and no container falls short of what the target serves."""
         is_ptx = kind == "ptx"
         served = (
-            any(
-                i.kind == kind and nvidia.runs_on(i.arch, nvidia.sm_of(target), ptx=is_ptx)
-                for i in unit
-            )
+            any(i.kind == kind and is_compatible(i.arch, sm_of(target), ptx=is_ptx) for i in unit)
             for unit in self.general
         )
         return target in self.targets(kind) and (self.selects or all(served))
@@ -92,12 +90,10 @@ class GpuCode:
 
 
 def _status(unit: Unit, sm: int) -> Status:
-    running = {i.kind for i in unit if nvidia.runs_on(i.arch, sm, ptx=i.kind == "ptx")}
-    if "sass" in running:
-        return "native"
-    if "ptx" in running:
-        return "ptx"
-    return "unknown" if any(image.kind == "unknown" for image in unit) else "none"
+    sass, ptx = ([image.arch for image in unit if image.kind == kind] for kind in ("sass", "ptx"))
+    status = coverage(sass, ptx, sm)
+    is_opaque = status == "none" and any(image.kind == "unknown" for image in unit)
+    return "unknown" if is_opaque else status
 
 
 def summarise(containers: Iterable[Container]) -> GpuCode:
@@ -128,9 +124,10 @@ def _may_hold_kernels(entry: Entry) -> bool:
     if entry.kind == "unknown" or not entry.unpacked:
         return True
     if entry.kind == "ptx":
-        return entry.unpacked >= _KERNEL_PTX_BYTES
-    sm = nvidia.sm_of(entry.arch)
-    return entry.unpacked >= next(size for since, size in _KERNEL_BYTES if sm >= since)
+        return entry.unpacked >= int(NVIDIA["toolkit"]["least-kernel-ptx-bytes"])
+    sm = sm_of(entry.arch)
+    least: list[tuple[int, int]] = NVIDIA["toolkit"]["least-kernel-bytes"]
+    return entry.unpacked >= next(size for since, size in least if sm >= since)
 
 
 def label(kind: Kind, arch: str) -> str:

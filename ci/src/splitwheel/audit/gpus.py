@@ -4,18 +4,26 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from splitwheel import nvidia
-from splitwheel.audit import supply
-from splitwheel.audit.findings import Code, Finding, Severity, listed
+from splitwheel.audit.findings import Finding, listed
 from splitwheel.audit.linkage import Linkage
-from splitwheel.audit.scan import Native, Scanned
+from splitwheel.audit.rules import Rule
+from splitwheel.audit.scanned import Native, Scanned
 from splitwheel.errors import InputError
-from splitwheel.templates.backend import facts, naming
+from splitwheel_backend.model import names, nvidia, providers
+from splitwheel_backend.model.gpus import (
+    capability,
+    sm_of,
+)
 
 RELEASE_IN_NAME = re.compile(r"(?<![a-z])(?:cuda|cu)[-_]?(1\d)[._]?(\d)(?!\d)")
 
 _FUTURE_GPU = 990
-_PTX_MAJORS = {7: 11, 8: 12, 9: 13}
+_PTX_MAJORS = {major.ptx: number for number, major in nvidia.MAJORS.items()}
+# A wheel with several libraries usually picks the one that suits the machine.
+_IF_ANOTHER_SUITS = {
+    Rule.NO_GPU_CODE: Rule.NO_GPU_CODE_OPTIONAL,
+    Rule.OLD_DRIVER: Rule.OLD_DRIVER_OPTIONAL,
+}
 
 
 @dataclass(frozen=True)
@@ -54,7 +62,7 @@ def linked_majors(native: Native) -> list[int]:
     options = [
         {each.major for each in holders}
         for name in native.binary.needed
-        if (holders := supply.components_with(name, native.platform))
+        if (holders := providers.of_library(name, native.platform.system))
     ]
     return sorted(set.intersection(*options) or set.union(*options)) if options else []
 
@@ -67,13 +75,13 @@ def cuda_major(native: Native) -> int | None:
         return None
     # Each is only a lower bound: a library may embed PTX from an older toolkit.
     by_ptx = native.gpu.ptx_version and _PTX_MAJORS.get(native.gpu.ptx_version[0])
-    by_name = naming.cuda_major(naming.split_name(native.owner.name)[1] or "cpu")
-    return max((each for each in facts.majors() if each in (by_ptx, by_name)), default=None)
+    by_name = names.cuda_major(names.split_name(native.owner.name)[1])
+    return max((each for each in nvidia.MAJORS if each in (by_ptx, by_name)), default=None)
 
 
 def driver_floor(native: Native) -> str | None:
-    # zstd came with CUDA 12, so it gives a floor even where the major is unknown.
-    major = cuda_major(native) or (12 if native.gpu.zstd else None)
+    # zstd gives a floor even where the major is unknown.
+    major = cuda_major(native) or (nvidia.ZSTD_MAJOR if native.gpu.zstd else None)
     return nvidia.driver_floor(major, native.binary.system, zstd=native.gpu.zstd) if major else None
 
 
@@ -106,8 +114,7 @@ def _forward_ptx(native: Native) -> Iterator[Finding]:
         cause = "It has no PTX"
     newest = listed(f"sm_{each}" for each in code.targets("sass")[-1:])
     yield native.finding(
-        "no-forward-ptx",
-        "warning",
+        Rule.NO_FORWARD_PTX,
         f"{cause}, so it fails on GPU generations after {newest or 'those it names'}.",
         'Add a plain virtual architecture such as "90-virtual" to CMAKE_CUDA_ARCHITECTURES. '
         "Separable compilation drops it at the device link, so turn that off if you can.",
@@ -124,13 +131,12 @@ def _gaps(native: Native, peers: list[Native]) -> Iterator[Finding]:
         f"sm_{target}"
         for target in nvidia.toolkit_targets(release)
         if target in built
-        and int(target) > min(map(nvidia.sm_of, native.gpu.targets("sass")), default=0)
+        and int(target) > min(map(sm_of, native.gpu.targets("sass")), default=0)
         and native.gpu.status(int(target)) == "none"
     ]
     if gaps:
         yield native.finding(
-            "gpu-gap",
-            "warning",
+            Rule.GPU_GAP,
             f"Has no {listed(gaps)}, which CUDA {release} can build and this wheel's other "
             "libraries have: the same GPU works or fails with the CUDA version.",
             "Give each library every architecture that its toolkit builds.",
@@ -143,66 +149,61 @@ def _on_machine(natives: list[Native], linkage: Linkage, machine: Machine) -> It
         for native in natives
         if native.gpu.units or driver_floor(native)
     }
-    failing = [native for native, found in problems.items() if any(p[1] == "error" for p in found)]
+    failing = [n for n, found in problems.items() if any(p[0] in _IF_ANOTHER_SUITS for p in found)]
     for native, found in problems.items():
-        for code, severity, message, fix in found:
-            # A wheel with several libraries usually picks the one that suits the machine.
-            if (
-                severity == "error"
-                and len(failing) < len(problems)
-                and not linkage.is_essential(native)
-            ):
-                severity, message = "warning", f"{message} Another library in the wheel suits it."
-            yield native.finding(code, severity, message, fix)
+        for rule, message, fix in found:
+            another_suits = rule in _IF_ANOTHER_SUITS and len(failing) < len(problems)
+            if another_suits and not linkage.is_essential(native):
+                message += " Another library in the wheel suits it."
+                rule = _IF_ANOTHER_SUITS[rule]
+            yield native.finding(rule, message, fix)
 
 
-def _problems(native: Native, machine: Machine) -> Iterator[tuple[Code, Severity, str, str]]:
+def _problems(native: Native, machine: Machine) -> Iterator[tuple[Rule, str, str]]:
     if machine.sm is not None and native.gpu.units:
         yield from _gpu_problems(native, machine.sm)
     if machine.driver is None:
         return
     floor, jit = driver_floor(native), ptx_floor(native, machine.sm)
-    major = cuda_major(native)
+    major = cuda_major(native) or nvidia.ZSTD_MAJOR
     if floor is None:
         message = "It links CUDA statically and has no PTX, so its driver floor cannot be derived."
-        yield "driver-too-old", "warning", message, "Ask its maintainers for the CUDA version."
+        yield Rule.DRIVER_UNSURE, message, "Ask its maintainers for the CUDA version."
     elif machine.is_older_than(floor):
-        is_codec = floor != nvidia.driver_floor(major or 12, native.binary.system)
-        cause = (
-            "its GPU code is compressed with zstd" if is_codec else f"it uses CUDA {major or 12}"
-        )
+        is_codec = floor != nvidia.driver_floor(major, native.binary.system)
+        cause = "its GPU code is compressed with zstd" if is_codec else f"it uses CUDA {major}"
         rebuild = (
             "build with --compress-mode=speed" if is_codec else "use a build for an older CUDA"
         )
         message = f"Needs driver {floor}, not {machine.driver}, because {cause}."
-        yield "driver-too-old", "error", message, f"Update the driver, or {rebuild}."
+        yield Rule.OLD_DRIVER, message, f"Update the driver, or {rebuild}."
     elif machine.is_older_than(jit):
+        if_used = Rule.DRIVER_UNSURE if native.gpu.selects else Rule.OLD_DRIVER
         is_used = machine.sm is not None or not native.gpu.targets("sass")
         yield (
-            "driver-too-old",
-            ("warning" if native.gpu.selects else "error") if is_used else "note",
+            if_used if is_used else Rule.PTX_UNUSABLE,
             f"Driver {machine.driver} cannot compile its PTX (error 222), which takes {jit}. "
             + ("This machine depends on it." if is_used else "Only its machine code will run."),
             "Update the driver, or ship machine code for the GPU.",
         )
 
 
-def _gpu_problems(native: Native, sm: int) -> Iterator[tuple[Code, Severity, str, str]]:
+def _gpu_problems(native: Native, sm: int) -> Iterator[tuple[Rule, str, str]]:
     code, status = native.gpu, native.gpu.status(sm)
-    gpu = f"compute capability {nvidia.capability(sm)}"
+    gpu = f"compute capability {capability(sm)}"
     fix = f'Add "{sm}-real" to CMAKE_CUDA_ARCHITECTURES, or use a build that has it.'
     share = f"{code.lacking(sm)} of its {code.general.total()} fatbins have no code for {gpu}"
     if status == "none":
         has = [f"sm_{each}" for each in code.targets("sass")]
         has += [f"compute_{each}" for each in code.targets("ptx")]
-        yield "gpu-unsupported", "error", f"No code runs on {gpu}; it has {listed(has, 12)}.", fix
+        yield Rule.NO_GPU_CODE, f"No code runs on {gpu}; it has {listed(has, 12)}.", fix
     elif status == "partial":
-        yield "gpu-unsupported", "error", f"{share}, so their kernels fail to launch.", fix
+        yield Rule.NO_GPU_CODE, f"{share}, so their kernels fail to launch.", fix
+    elif status == "unknown" and not code.targets("unknown"):
+        message = f"Machine code is not sure to run across Jetson parts and other GPUs ({gpu})."
+        yield Rule.GPU_UNSURE, message, fix
     elif status == "unknown":
         message = f"Some of its GPU code is of an unknown kind, and may or may not run on {gpu}."
-        yield "gpu-unsupported", "warning", message, "Try it on that GPU, or update splitwheel."
+        yield Rule.GPU_UNSURE, message, "Try it on that GPU, or update splitwheel."
     elif code.lacking(sm):
-        yield "gpu-unsupported", "warning", f"{share}; it seems to pick kernels by GPU.", fix
-    elif sm in nvidia.JETSON and str(sm) not in code.targets("sass") and status == "native":
-        message = f"Jetson parts ({gpu}) are not sure to run machine code built for other GPUs."
-        yield "gpu-unsupported", "warning", message, fix
+        yield Rule.GPU_UNSURE, f"{share}; it seems to pick kernels by GPU.", fix

@@ -4,13 +4,15 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 
-from splitwheel.audit import supply
+from splitwheel import policy
+from splitwheel import wheels as relations
 from splitwheel.audit.entry import GENERIC_PACKAGES
 from splitwheel.audit.findings import Finding, listed, readable
 from splitwheel.audit.linkage import Linkage, stem
-from splitwheel.audit.scan import Native, Scanned
+from splitwheel.audit.rules import Rule
+from splitwheel.audit.scanned import Native, Scanned
 from splitwheel.formats.wheel import Member
-from splitwheel.templates.backend.naming import split_name
+from splitwheel_backend.model.names import split_name
 
 _DEFAULT_PATH = re.compile(r"(/usr(/local)?)?/lib(32|64)?(/\w+-linux-\w+)?/?")
 _ON_USERS_MACHINES = re.compile(r"^(/var)?/tmp/|^/(usr/local|opt)/(cuda|rocm)")
@@ -24,7 +26,6 @@ _CMAKE_PACKAGE = re.compile(
     r"(config|targets|exports?)(-\w+)?\.cmake$|/cmake/[^/]+/(?!find)[^/]+$", re.I
 )
 _INCIDENTAL = re.compile(rf"({'|'.join(GENERIC_PACKAGES)})/|(LICEN[CS]E|README|NOTICE)[^/]*$")
-_OPENMP = re.compile(r"gomp(_1)?|i?omp(5(md)?|140)?|vcomp\d*")
 
 
 def check(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
@@ -37,8 +38,7 @@ def check(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
     tops = {each.installed.partition("/")[0] for each in scanned.wheel.members.values()}
     for top in sorted(tops.intersection(GENERIC_PACKAGES) - {scanned.name}):
         yield scanned.finding(
-            "generic-package",
-            "warning",
+            Rule.GENERIC_PACKAGE,
             f"It installs a top-level {top}/, which collides with any other wheel that does.",
             "Leave it out, or move it into the package.",
             f"{top}/",
@@ -57,16 +57,14 @@ def _search_paths(native: Native, linkage: Linkage) -> Iterator[Finding]:
             unusual and linkage.is_essential(native)
         )
         yield native.finding(
-            "absolute-rpath",
-            "error" if matters or native.owner.is_own else "warning",
+            Rule.ABSOLUTE_RPATH if matters else Rule.ODD_RPATH,
             f"It searches {listed(absolute, 3)}, a path of the build machine: whatever a user has "
             "there is loaded, and the wheel seems to work where it was built.",
             fix,
         )
     elif paths:
         yield native.finding(
-            "absolute-rpath",
-            "error" if native.owner.is_own else "warning",
+            Rule.ODD_RPATH,
             f"It searches {listed(map(repr, paths), 3)}, which starts at the current folder.",
             fix,
         )
@@ -86,10 +84,9 @@ def _build_files(scanned: Scanned) -> Iterator[Finding]:
                 continue
             if paths:
                 is_build_path = not all(map(_SYSTEM_PATH.match, paths))
-                matters = scanned.is_own or (is_build_path and _is_main(name, scanned))
+                matters = is_build_path and _is_main(name, scanned)
                 yield scanned.finding(
-                    "leaked-path",
-                    "error" if matters else "warning",
+                    Rule.LEAKED_PATH if matters else Rule.LEAKED_PATH_MINOR,
                     f"It names {listed(paths, 3)}, a path of the build machine, so builds that use "
                     "it look in the wrong place.",
                     "Derive paths from ${pcfiledir} in a .pc file, and in CMake from "
@@ -118,8 +115,7 @@ def _copies(scanned: Scanned) -> Iterator[Finding]:
     for first, *others in by_content.values():
         if others:
             yield first.finding(
-                "duplicate-library",
-                "warning",
+                Rule.SECOND_COPY,
                 f"It is shipped again as {listed((each.path for each in others), 3)}. That wastes "
                 f"{readable(sum(each.member.packed for each in others))}, and each copy that is "
                 "loaded has its own state.",
@@ -129,20 +125,22 @@ def _copies(scanned: Scanned) -> Iterator[Finding]:
 
 def _related(scanned: Scanned, linkage: Linkage) -> list[Scanned]:
     """The given wheels that installing this one brings along."""
-    platforms = dict.fromkeys(each.platform for each in scanned.natives)
-    supplies = [linkage.supply(scanned, platform).wheels for platform in platforms]
+    where = dict.fromkeys(each.platform for each in scanned.natives)
+    supplies = [linkage.supply(scanned, platform).wheels for platform in where]
     found = [w for each in supplies for w, declared in each.items() if declared.extra is None]
     return [each for each in dict.fromkeys(found) if each in linkage.wheels]
 
 
 def _copies_of_siblings(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
-    required = [each.name for each in supply.requirements(scanned) if each.extra is None]
+    required = [each.name for each in relations.requirements(scanned.wheel) if each.extra is None]
     # Even with the library wheel not at hand, its name tells what its library is called.
     homes = {
-        stem(split_name(n)[0]): (n, True) for n in required if supply.is_library_of(n, scanned.name)
+        stem(split_name(n)[0]): (n, True)
+        for n in required
+        if relations.is_library_of(n, scanned.wheel)
     }
     for other in _related(scanned, linkage):
-        is_pair = supply.is_library_of(other.name, scanned.name) or (
+        is_pair = relations.is_library_of(other.name, scanned.wheel) or (
             scanned.is_own and other.is_own
         )
         for each in filter(_is_plain_library, other.natives):
@@ -151,8 +149,7 @@ def _copies_of_siblings(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]
     for native in filter(_is_plain_library, scanned.natives):
         if home := homes.get(stem(native.name)):
             yield native.finding(
-                "duplicate-library",
-                "error" if home[1] else "warning",
+                Rule.COPY_OF_OWN_LIBRARY if home[1] else Rule.SECOND_COPY,
                 f"It is a second copy of a library in {home[0]}, which this wheel requires: the "
                 "process gets two, each with its own state.",
                 "Exclude it when repairing this wheel (--exclude), and load the other wheel's.",
@@ -166,14 +163,13 @@ def _is_plain_library(native: Native) -> bool:
 def _openmp(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
     def runtimes(wheel: Scanned) -> set[str]:
         needed = [name for each in wheel.natives for name in each.binary.needed]
-        return {name.lower() for name in needed if _OPENMP.fullmatch(stem(name))}
+        return {name.lower() for name in needed if policy.OPENMP.fullmatch(stem(name))}
 
     own = runtimes(scanned)
     together = own.union(*map(runtimes, _related(scanned, linkage)))
     if own and len(together) > 1:
         yield scanned.finding(
-            "duplicate-openmp",
-            "warning",
+            Rule.SECOND_OPENMP,
             f"It can load several OpenMP runtimes, {listed(sorted(together))}. Each starts its own "
             "threads, and some pairs abort.",
             "Link everything against one runtime, kept in one wheel.",
@@ -196,8 +192,7 @@ def conflicts(wheels: Sequence[Scanned]) -> Iterator[Finding]:
         differing = [path for path in shared if _differ(paths[first][path], paths[second][path])]
         matters = [path for path in differing if not _INCIDENTAL.match(path)]
         yield first.finding(
-            "path-conflict",
-            "error" if matters else "warning",
+            Rule.PATH_CONFLICT if matters else Rule.PATH_SHARED,
             f"{second.name} also installs {listed(matters or shared, 3)}, with "
             f"{'other' if differing else 'the same'} content. The later install wins, and "
             "uninstalling either removes it.",
@@ -207,8 +202,7 @@ def conflicts(wheels: Sequence[Scanned]) -> Iterator[Finding]:
     for group in variants.values():
         (first, path), *_ = group.items()
         yield first.finding(
-            "path-conflict",
-            "note",
+            Rule.VARIANTS_SHARE_PATHS,
             f"{listed(each.name for each in group)} are variants of one another and share paths.",
             "Install only one of them in an environment.",
             path,

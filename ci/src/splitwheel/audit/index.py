@@ -10,18 +10,22 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from splitwheel import installer, nvidia, platforms, process
-from splitwheel.audit import own, policy, supply
+from splitwheel import installer, process
+from splitwheel.audit import own, supply
 from splitwheel.audit.findings import Finding, listed
 from splitwheel.audit.linkage import Linkage, Resolved
-from splitwheel.audit.scan import Scanned, scan
-from splitwheel.config import Project
+from splitwheel.audit.rules import Rule
+from splitwheel.audit.scan import scan
+from splitwheel.audit.scanned import Scanned
 from splitwheel.errors import CommandError, InputError
 from splitwheel.formats import wheel
 from splitwheel.progress import Progress
-from splitwheel.templates.backend.naming import distribution_name
+from splitwheel_backend.model import platforms, providers, pythons, variants
+from splitwheel_backend.model.names import distribution_name
+from splitwheel_backend.model.platforms import OsArch
+from splitwheel_backend.model.projects import Project
 
-_THIS_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+_THIS_PYTHON = pythons.running().version
 _NEWEST_GLIBC = 40
 
 
@@ -66,9 +70,7 @@ class Index:
                 except (CommandError, InputError) as error:
                     message = f"Its requirements were not followed. {error.message}"
                     fix = "Check the requirement and the index, or pass the required wheels too."
-                    findings.append(
-                        scanned.finding("unresolved-requirement", "warning", message, fix)
-                    )
+                    findings.append(scanned.finding(Rule.UNRESOLVED, message, fix))
         return resolved, findings
 
     def _resolve(self, scanned: Scanned, wheels: Sequence[Scanned]) -> Resolved:
@@ -91,14 +93,14 @@ class Index:
             holder
             for native in scanned.natives
             for name in native.binary.needed
-            for holder in supply.components_with(name, where)
+            for holder in providers.of_library(name, where.system)
         }
         floors = [
             declared.requirement
             for component, declared in known.nvidia.items()
             if component in linked
             and declared.extra is None
-            and declared.name in (component.distribution, "cuda-toolkit")
+            and declared.name in (component.distribution, providers.TOOLKIT)
             and any(each.operator in (">=", "==", "~=") for each in declared.requirement.specifier)
         ]
         oldest = self._compile(floors, platform, python, never, "--resolution=lowest")
@@ -116,9 +118,11 @@ class Index:
 
     def _never_asked(self, wheels: Sequence[Scanned]) -> set[str]:
         names = {each.name for each in wheels}
-        for package in (self.project.library, self.project.thin) if self.project else ():
-            variants = nvidia.variant_names()
-            names |= {package.name, *(distribution_name(package.name, each) for each in variants)}
+        for package in self.project.packages if self.project else ():
+            names |= {
+                package.name,
+                *(distribution_name(package.name, each) for each in variants.NAMES),
+            }
         return set(map(canonicalize_name, names))
 
     def _compile(
@@ -148,7 +152,10 @@ class Index:
             result = installer.uv(
                 *("pip", "compile", wanted, "--excludes", excluded, "--only-binary=:all:"),
                 *("--python", sys.executable, "--python-version", python),
-                *("--python-platform", platform.uv_name.replace("2_28", f"2_{_NEWEST_GLIBC}")),
+                *(
+                    "--python-platform",
+                    platform.uv_name.replace(f"2_{platforms.GLIBC_MINOR}", f"2_{_NEWEST_GLIBC}"),
+                ),
                 *("--no-header", "--no-annotate", *options),
                 what="Resolving",
             )
@@ -161,19 +168,16 @@ def _has_open_links(scanned: Scanned, wheels: Sequence[Scanned], resolved: Resol
     return any(link.source == "unknown" for link in links)
 
 
-def _platform(where: policy.Platform) -> platforms.Platform:
-    for each in platforms.PLATFORMS.values():
-        if policy.platform_of(each.wheel_tag) == where:
-            return each
+def _platform(where: OsArch) -> platforms.Platform:
+    if platform := platforms.among([where]):
+        return platform
     raise InputError(f"--resolve knows {', '.join(platforms.PLATFORMS)}, but not {where}.")
 
 
 def _python(scanned: Scanned) -> str:
     """The one Python that the wheel is for, or else the one that is running."""
-    for tag in scanned.wheel.tags:
-        if tag.abi.startswith("cp") and (match := re.fullmatch(r"cp3(\d+)", tag.interpreter)):
-            return f"3.{match[1]}"
-    return _THIS_PYTHON
+    named = filter(None, map(pythons.only_one_for, scanned.wheel.tags))
+    return next(named, pythons.running()).version
 
 
 def _tags(platform: platforms.Platform) -> list[str]:

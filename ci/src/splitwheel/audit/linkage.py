@@ -1,20 +1,20 @@
 """Traces each needed library to whatever supplies it."""
 
-import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from packaging.requirements import Requirement
 
-from splitwheel.audit import entry, policy, supply
+from splitwheel import policy
+from splitwheel.audit import entry, supply
 from splitwheel.audit.findings import listed
-from splitwheel.audit.scan import Native, Scanned
-from splitwheel.templates.backend.naming import split_name
+from splitwheel.audit.scanned import Native, Scanned
+from splitwheel_backend.model import driver, names, nvidia, providers
+from splitwheel_backend.model.names import split_name
+from splitwheel_backend.model.platforms import OsArch
 
 Source = Literal["wheel", "sibling", "requirement", "platform", "driver", "unknown", "missing"]
-
-NVIDIA_NAME = re.compile(r"(lib)?(cu|nv|npp|nccl|checkpoint|pcsampling)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -43,11 +43,11 @@ class Linkage:
         self._resolved = dict(resolved)
         for each in resolved.values():
             self._resolved |= dict.fromkeys(each.wheels, Resolved([], each.wheels))
-        self._supplies: dict[tuple[Scanned, policy.Platform], supply.Supply] = {}
+        self._supplies: dict[tuple[Scanned, OsArch], supply.Supply] = {}
         self._links: dict[Native, list[Link]] = {}
         self._essential: dict[Scanned, set[Native]] = {}
 
-    def supply(self, scanned: Scanned, platform: policy.Platform) -> supply.Supply:
+    def supply(self, scanned: Scanned, platform: OsArch) -> supply.Supply:
         if (scanned, platform) not in self._supplies:
             resolved = self._resolved.get(scanned, Resolved())
             pool = [*self.wheels, *resolved.wheels]
@@ -58,8 +58,8 @@ class Linkage:
 
     def links(self, native: Native) -> list[Link]:
         if native not in self._links:
-            names = dict.fromkeys(native.binary.needed)
-            self._links[native] = [self._trace(native, name) for name in names]
+            needed = dict.fromkeys(native.binary.needed)
+            self._links[native] = [self._trace(native, name) for name in needed]
         return self._links[native]
 
     def closure(self, natives: Iterable[Native]) -> list[Native]:
@@ -86,6 +86,12 @@ class Linkage:
         return any(native in self._essential_to(each) for each in users)
 
     def _essential_to(self, scanned: Scanned) -> set[Native]:
+        """What importing the wheel always loads, and all that those binaries load.
+
+        Code that opens libraries by name cannot be followed. So the roots, which are the binaries
+        that no other one needs, count too if there is only one, or if none of them can load:
+        either way the wheel has no choice that works.
+        """
         if scanned not in self._essential:
             imported = entry.imported(scanned) if scanned.natives else entry.Imported()
             needed = {link.target for each in scanned.natives for link in self.links(each)}
@@ -108,13 +114,13 @@ class Linkage:
         owner, platform = native.owner, native.platform
         if target := owner.library(name, platform):
             return Link(name, "wheel", owner.name, target=target)
-        if policy.is_system_library(name, platform):
+        if policy.is_system_library(name, platform.system):
             return Link(name, "platform")
-        if policy.DRIVER.fullmatch(name):
+        if driver.supplies(name):
             return Link(name, "driver")
 
         known = self.supply(owner, platform)
-        holders = supply.components_with(name, platform)
+        holders = providers.of_library(name, platform.system)
         options = [
             Link(
                 name, "sibling" if other in self.wheels else "requirement", other.name, d.extra, it
@@ -134,7 +140,9 @@ class Linkage:
                 return Link(name, "wheel" if other is owner else "sibling", other.name)
 
         unseen = [each.name for each in known.unseen.values() if each.extra is None]
-        if not holders and NVIDIA_NAME.match(name):  # nvidia.toml lists only the main libraries
+        if not holders and nvidia.LIBRARY_NAME.match(
+            name
+        ):  # nvidia.toml lists only the main libraries
             at_hand = {each.name for each in known.wheels}
             unseen += [c.distribution for c in known.nvidia if c.distribution not in at_hand]
         extra = None
@@ -147,8 +155,8 @@ class Linkage:
 
 def stem(library: str) -> str:
     """ "gomp" for libgomp.so.1, and for a vendored libgomp-a34b3233.so.1.0.0."""
-    name = library.lower().partition(".")[0].removeprefix("lib")
-    return re.sub(r"(-[0-9a-f]{8,32})+$", "", name).replace("-", "_")
+    name = names.unmangled(library.lower()).partition(".")[0].removeprefix("lib")
+    return names.module_name(name)
 
 
 def _namesakes(library: str, distributions: Collection[str]) -> list[str]:

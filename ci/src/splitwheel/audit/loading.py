@@ -5,11 +5,14 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from splitwheel.audit import policy, supply
-from splitwheel.audit.findings import Finding, Severity, listed
+from splitwheel import policy
+from splitwheel import wheels as relations
+from splitwheel.audit.findings import Finding, listed
 from splitwheel.audit.gpus import cuda_major
-from splitwheel.audit.linkage import NVIDIA_NAME, Link, Linkage
-from splitwheel.audit.scan import LIBRARY_NAME, Native, Scanned
+from splitwheel.audit.linkage import Link, Linkage
+from splitwheel.audit.rules import Rule
+from splitwheel.audit.scanned import Native, Scanned
+from splitwheel_backend.model import names, nvidia, platforms, providers
 
 _COMPILER_RUNTIME = re.compile(r"lib(gcc_s|stdc\+\+|winpthread|gomp|i?omp|gfortran|quadmath)")
 # The interpreter supplies these, and glibc those that a careless link left without a version.
@@ -25,20 +28,18 @@ _VERSIONED = re.compile(r"(lib(c|m|mvec|dl|rt|util|pthread|gcc_s|stdc\+\+|atomic
 
 def check(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
     for path, reason in scanned.damaged.items():
-        is_code = LIBRARY_NAME.search(path) and not re.search(r"(^|/)(tests?|data)/", path)
+        is_code = names.SHARED_LIBRARY.search(path) and not re.search(r"(^|/)(tests?|data)/", path)
         is_tiny = scanned.wheel.members[path].size < 256 and "neither" in reason
-        is_link = is_tiny and not scanned.is_own and _has_longer_namesake(scanned, path)
+        is_link = is_tiny and _has_longer_namesake(scanned, path)
         yield scanned.finding(
-            "corrupt-binary",
-            "error" if scanned.is_own or (is_code and not is_link) else "warning",
+            Rule.CORRUPT_LIBRARY if is_code and not is_link else Rule.CORRUPT_OTHER,
             f"It cannot be read, and may not load: {reason}.",
             "Build it again. If it was a symbolic link, ship only the file named as the SONAME.",
             path,
         )
     if scanned.mach_o:
         yield scanned.finding(
-            "not-analysed",
-            "note",
+            Rule.MACH_O,
             "Mach-O files are counted, but what they link is not checked.",
             "`delocate-listdeps --all` lists it.",
             scanned.mach_o[0],
@@ -56,20 +57,18 @@ def _has_longer_namesake(scanned: Scanned, path: str) -> bool:
 def _libraries(native: Native, linkage: Linkage) -> Iterator[Finding]:
     links = linkage.links(native)
     missing = [link.name for link in links if link.source == "missing"]
-    common = [name for name in missing if policy.REDISTRIBUTABLE.fullmatch(name)]
-    if common and not native.owner.is_own:
+    common = [name for name in missing if policy.is_msvc_runtime(name)]
+    if common:
         missing = [name for name in missing if name not in common]
         yield native.finding(
-            "undeclared-library",
-            "warning",
+            Rule.MSVC_RUNTIME,
             f"Needs {listed(common)}, which is there only if Microsoft's C++ runtime is installed.",
             _fix(native, common, linkage),
         )
     if missing:
         is_certain = linkage.is_essential(native)
         yield native.finding(
-            "undeclared-library",
-            "error" if is_certain else "warning",
+            Rule.NOT_SUPPLIED if is_certain else Rule.NOT_SUPPLIED_OPTIONAL,
             f"Needs {listed(missing)}, which no wheel or requirement supplies, so it does not load "
             f"on a clean system.{'' if is_certain else ' It may serve only an optional feature.'}",
             _fix(native, missing, linkage),
@@ -78,8 +77,7 @@ def _libraries(native: Native, linkage: Linkage) -> Iterator[Finding]:
         # A project knows its own requirements: it may not count on them for these.
         runtime = any(_is_ours_to_declare(link, native) for link in unknown)
         yield native.finding(
-            "undeclared-library",
-            "error" if native.owner.is_own and runtime else "warning",
+            Rule.RUNTIME_UNCHECKED if runtime else Rule.SUPPLY_UNCHECKED,
             f"Needs {listed(link.name for link in unknown)}, which may come through "
             f"{listed((n for link in unknown for n in link.candidates), 3)}; that was not checked.",
             "Pass those wheels too, or --resolve. Declare or vendor what they do not supply.",
@@ -87,8 +85,7 @@ def _libraries(native: Native, linkage: Linkage) -> Iterator[Finding]:
     if (optional := [link for link in links if link.extra]) and linkage.is_essential(native):
         extras = listed(f"[{link.extra}]" for link in optional)
         yield native.finding(
-            "undeclared-library",
-            "error" if native.owner.is_own else "warning",
+            Rule.ONLY_IN_EXTRA,
             f"Needs {listed(link.name for link in optional)}, which only the extra {extras} "
             "installs, so a plain install does not load it.",
             "Make that a plain requirement, or open the library with dlopen at first use.",
@@ -96,14 +93,14 @@ def _libraries(native: Native, linkage: Linkage) -> Iterator[Finding]:
 
 
 def _is_ours_to_declare(link: Link, native: Native) -> bool:
-    is_ours = supply.is_library_of(link.provider or "", native.owner.name)
+    is_ours = relations.is_library_of(link.provider or "", native.owner.wheel)
     return not is_ours and bool(_COMPILER_RUNTIME.match(link.name))
 
 
-def _fix(native: Native, names: list[str], linkage: Linkage) -> str:
+def _fix(native: Native, needed: list[str], linkage: Linkage) -> str:
     declare, vendor = [], False
-    for name in names:
-        holders = supply.components_with(name, native.platform)
+    for name in needed:
+        holders = providers.of_library(name, native.platform.system)
         holders = tuple(c for c in holders if c.major == cuda_major(native)) or holders
         given = [each.name for each in linkage.wheels if each.library(name, native.platform)]
         candidates = [*(each.distribution for each in holders), *given]
@@ -131,13 +128,15 @@ def _reachable(native: Native, linkage: Linkage) -> Iterator[Finding]:
         link.name
         for link in linkage.links(native)
         if link.target
-        and (link.source == "wheel" or supply.is_library_of(link.provider or "", native.owner.name))
+        and (
+            link.source == "wheel"
+            or relations.is_library_of(link.provider or "", native.owner.wheel)
+        )
         and not native.reaches(posixpath.dirname(link.target.member.installed))
     ]
     if lost and linkage.is_essential(native):
         yield native.finding(
-            "unreachable-library",
-            "warning",
+            Rule.NO_SEARCH_PATH,
             f"No $ORIGIN path leads to {listed(lost)}, and no Python code here preloads a library.",
             "Add the library's folder to the search path, or open it before the import.",
         )
@@ -166,13 +165,11 @@ def _symbols(native: Native, linkage: Linkage) -> Iterator[Finding]:
             absent.setdefault((source, True), []).append(symbol.name)
         elif blamed := _blame(symbol.name, list(siblings.values()), scope, linkage):
             absent.setdefault(blamed, []).append(symbol.name)
-    for (library, is_certain), names in absent.items():
+    for (library, is_certain), symbols in absent.items():
         wheel = library.owner.wheel
-        severity: Severity = "error" if is_certain else "warning"
         yield native.finding(
-            "missing-symbol",
-            severity,
-            f"Imports {listed(names, 4)}, which {library.name} of {wheel.name} {wheel.version} "
+            Rule.MISSING_SYMBOL if is_certain else Rule.MISSING_SYMBOL_UNSURE,
+            f"Imports {listed(symbols, 4)}, which {library.name} of {wheel.name} {wheel.version} "
             f"does not export{'' if is_certain else ', though something not seen here may'}.",
             "Build against that very wheel, or raise the requirement to a version that has it.",
         )
@@ -193,13 +190,15 @@ def _blame(
     ]
     relatives = [each for each in siblings if _family(symbol) in _families(each)]
     if relatives:
-        harmless = (NVIDIA_NAME.match(n) and not NVIDIA_NAME.match(symbol) for n in unseen)
-        system = (policy.is_system_library(n, scope[0].platform) for n in unseen)
+        harmless = (
+            nvidia.LIBRARY_NAME.match(n) and not nvidia.LIBRARY_NAME.match(symbol) for n in unseen
+        )
+        system = (policy.is_system_library(n, scope[0].platform.system) for n in unseen)
         return relatives[0], all(a or b for a, b in zip(harmless, system, strict=True))
     if unseen:
         return None
     # musl has no symbol versions, and a library may be a plug-in that uses its host's symbols.
-    has_glibc = policy.oldest_glibc(scope[0].owner.wheel.tags) is not None
+    has_glibc = platforms.oldest_glibc(scope[0].owner.wheel.tags) is not None
     return siblings[0], has_glibc and scope[0].is_extension
 
 

@@ -6,25 +6,23 @@ from fnmatch import fnmatchcase
 
 from packaging.utils import canonicalize_name
 
-from splitwheel.audit import supply
-from splitwheel.audit.findings import CODES, Finding, listed
+from splitwheel.audit.findings import Finding, listed
 from splitwheel.audit.linkage import Linkage
-from splitwheel.audit.scan import Scanned
-from splitwheel.config import Project
+from splitwheel.audit.rules import CODES, Rule
+from splitwheel.audit.scanned import Scanned
 from splitwheel.errors import InputError
-from splitwheel.templates.backend import facts
-from splitwheel.templates.backend.naming import split_name
+from splitwheel_backend.model import providers
+from splitwheel_backend.model.names import split_name
+from splitwheel_backend.model.projects import Project
 
 
 def owns(project: Project | None, distribution: str) -> bool:
     """True for the project's two names, bare or with any variant's suffix."""
-    bases = (project.library.normalised, project.thin.normalised) if project else ()
-    name = canonicalize_name(distribution)
-    return any(base in (name, split_name(name)[0]) for base in bases)
+    return bool(project and project.package_of(distribution))
 
 
 def is_library(project: Project, scanned: Scanned) -> bool:
-    return split_name(scanned.name)[0] == project.library.normalised
+    return project.package_of(scanned.name) is project.library
 
 
 def budget(project: Project | None, scanned: Scanned) -> int | None:
@@ -42,27 +40,25 @@ def check(scanned: Scanned, linkage: Linkage, project: Project) -> Iterator[Find
 
 def _claims(scanned: Scanned, project: Project) -> Iterator[Finding]:
     name = split_name(scanned.name)[1] or ""
-    variant = project.settings.variants.get(name)
+    variant = project.variants.get(name)
     with_code = [each for each in scanned.natives if each.gpu.units and not each.is_vendored]
     if variant is None or not variant.architectures:
         return
     setting = f"tool.splitwheel.variants.{name}.architectures"
     if not with_code and not scanned.damaged:
         yield scanned.finding(
-            "missing-architecture",
-            "warning",
+            Rule.NO_KERNELS,
             f"It holds no GPU kernel, though {setting} names GPUs.",
             "Turn CUDA on in the variant's cmake-defines. If the library has no kernels of its "
             "own, waive this.",
         )
-    sass, ptx = facts.split_architectures(variant.architectures)
+    sass, ptx = variant.sass, variant.ptx
     for native in with_code:
         absent = [f"sm_{each}" for each in sass if not native.gpu.has_throughout("sass", each)]
         absent += [f"compute_{t} PTX" for t in ptx if not native.gpu.has_throughout("ptx", t)]
         if absent:
             yield native.finding(
-                "missing-architecture",
-                "error",
+                Rule.CLAIM_UNMET,
                 f"It lacks {listed(absent, 12)} in some or all fatbins; {setting} claims it.",
                 "Look for CMake code that overrides CUDA_ARCHITECTURES, or drop the claim. "
                 "Separable compilation drops PTX at the device link.",
@@ -75,13 +71,12 @@ def _origin_paths(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
         unreached = [
             component.folder
             for name in native.binary.needed
-            for component in supply.components_with(name, native.platform)
+            for component in providers.of_library(name, native.platform.system)
             if component in declared and not native.reaches(component.folder)
         ]
         if unreached and native.binary.system == "linux":
             yield native.finding(
-                "unreachable-library",
-                "warning",
+                Rule.NO_PATH_FOR_PROGRAMS,
                 f"No $ORIGIN path leads to {listed(unreached)}. Python preloads from there, but a "
                 "C program that links this library does not start.",
                 "Keep the $ORIGIN paths that the backend sets; a repair step can replace them.",

@@ -4,20 +4,22 @@ from collections.abc import Iterator
 
 from packaging.requirements import Requirement
 
+from splitwheel import wheels as relations
 from splitwheel.audit import gpus, supply
 from splitwheel.audit.findings import Finding, listed
 from splitwheel.audit.linkage import Linkage
-from splitwheel.audit.scan import Scanned
-from splitwheel.templates.backend import facts
-from splitwheel.templates.backend.naming import cuda_major, split_name
+from splitwheel.audit.rules import Rule
+from splitwheel.audit.scanned import Scanned
+from splitwheel_backend.model import nvidia, providers
+from splitwheel_backend.model.names import cuda_major, split_name
 
 
 def check(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
     links = [link for native in scanned.natives for link in linkage.links(native)]
     linked = {link.provider for link in links if link.source in ("sibling", "requirement")}
-    if any(name.startswith("nvidia-") for name in linked if name):
-        linked.add("cuda-toolkit")
-    for declared in supply.requirements(scanned):
+    if any(providers.is_nvidia(name) for name in linked if name):
+        linked.add(providers.TOOLKIT)
+    for declared in relations.requirements(scanned.wheel):
         yield from _pin(scanned, declared, linkage, is_linked=declared.name in linked)
         yield from _required_major(scanned, declared, is_linked=declared.name in linked)
     yield from _linked_major(scanned, linkage)
@@ -28,36 +30,26 @@ def _text(requirement: Requirement) -> str:
     return f"{requirement.name}{extras}{requirement.specifier}"
 
 
-def is_exact(requirement: Requirement) -> bool:
-    return any(s.operator in ("==", "===") and "*" not in s.version for s in requirement.specifier)
-
-
 def _pin(
-    scanned: Scanned, declared: supply.Declared, linkage: Linkage, *, is_linked: bool
+    scanned: Scanned, declared: relations.Declared, linkage: Linkage, *, is_linked: bool
 ) -> Iterator[Finding]:
     requirement = declared.requirement
     sibling = supply.sibling(declared, linkage.wheels, scanned)
     if sibling and sibling is not scanned and not supply.satisfies(sibling, declared):
         yield scanned.finding(
-            "pin-mismatch",
-            "warning" if declared.extra else "error",
+            Rule.PIN_MISMATCH_IN_EXTRA if declared.extra else Rule.PIN_MISMATCH,
             f"Requires {_text(requirement)}, but the one given is {sibling.wheel.version}: "
             "they cannot be installed together.",
             "Build both from the same version.",
         )
-    is_pair = supply.is_library_of(declared.name, scanned.name)
-    is_nvidia = declared.name.startswith(("nvidia-", "cuda-toolkit"))
-    if (
-        (is_pair or (is_linked and not is_nvidia))
-        and not declared.extra
-        and not is_exact(requirement)
-    ):
+    is_pair = relations.is_library_of(declared.name, scanned.wheel)
+    is_nvidia = providers.is_nvidia(declared.name)
+    if (is_pair or (is_linked and not is_nvidia)) and not declared.extra and not declared.is_exact:
         version = (
             sibling.wheel.version if sibling else scanned.wheel.version if is_pair else "VERSION"
         )
         yield scanned.finding(
-            "loose-pin",
-            "warning",
+            Rule.LOOSE_PIN,
             f"Requires {_text(requirement)}, so it can meet a build of that library that it was "
             "not compiled against.",
             f"Pin it exactly ({requirement.name}=={version}), unless its ABI is kept stable.",
@@ -65,46 +57,46 @@ def _pin(
 
 
 def _required_major(
-    scanned: Scanned, declared: supply.Declared, *, is_linked: bool
+    scanned: Scanned, declared: relations.Declared, *, is_linked: bool
 ) -> Iterator[Finding]:
     requirement, name = declared.requirement, declared.name
     base, variant = split_name(name)
-    unsuffixed = {c.distribution: c for c in supply.components("linux") if c.major >= 13}
+    unsuffixed = {
+        c.distribution: c for c in providers.of_system("linux") if not split_name(c.distribution)[1]
+    }
     if supply.is_placeholder(name):
         yield scanned.finding(
-            "cuda-mismatch",
-            "warning" if declared.extra else "error",
+            Rule.PLACEHOLDER_IN_EXTRA if declared.extra else Rule.PLACEHOLDER,
             f"Requires {name}, which is an empty placeholder.",
             f"From CUDA 13 on, that wheel has no suffix: require {base}.",
         )
         return
 
     # Only these two are numbered as CUDA is: cuFFT 12 belongs to CUDA 13.
-    is_numbered = name in ("cuda-toolkit", "nvidia-cuda-runtime")
-    majors = [each for each in facts.majors() if is_numbered and supply.admits(requirement, each)]
+    is_numbered = name == providers.TOOLKIT or (
+        name in unsuffixed and unsuffixed[name].name == providers.RUNTIME
+    )
+    majors = [each for each in nvidia.MAJORS if is_numbered and providers.admits(requirement, each)]
     if variant and (major := cuda_major(variant)):
         majors = [major]
     _, own = split_name(scanned.name)
-    is_other_variant = variant not in (None, own) and supply.is_library_of(name, scanned.name)
-    is_other_major = bool(own and majors) and cuda_major(own or "cpu") not in majors
+    is_other_variant = variant not in (None, own) and relations.is_library_of(name, scanned.wheel)
+    is_other_major = bool(own and majors) and cuda_major(own) not in majors
     if own and not declared.extra and (is_other_variant or is_other_major):
         yield scanned.finding(
-            "cuda-mismatch",
-            "error",
+            Rule.OTHER_MAJOR,
             f"Its name says {own}, but it requires {_text(requirement)}.",
             f"Require the {own} build, or change the suffix.",
         )
-    elif is_numbered and is_linked and supply.admits(requirement, max(facts.majors()) + 1):
+    elif is_numbered and is_linked and providers.admits(requirement, max(nvidia.MAJORS) + 1):
         yield scanned.finding(
-            "loose-pin",
-            "warning",
+            Rule.ADMITS_NEXT_MAJOR,
             f"Requires {_text(requirement)}, which admits the next CUDA major and its new SONAMEs.",
             "Add an upper bound.",
         )
     elif is_numbered and is_linked and name in unsuffixed and unsuffixed[name].major not in majors:
         yield scanned.finding(
-            "cuda-mismatch",
-            "error",
+            Rule.OTHER_MAJOR,
             f"Links CUDA {unsuffixed[name].major}, but requires {_text(requirement)}.",
             "Require the major that it was built with.",
         )
@@ -121,10 +113,11 @@ def _linked_major(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
             using[native] = [major]
     wrong = [each for each, majors in using.items() if cuda_major(variant) not in majors]
     for native in wrong:
-        is_certain = (variant != "cpu" and len(wrong) == len(using)) or linkage.is_essential(native)
+        is_certain = (cuda_major(variant) and len(wrong) == len(using)) or linkage.is_essential(
+            native
+        )
         yield native.finding(
-            "cuda-mismatch",
-            "error" if is_certain else "warning",
+            Rule.OTHER_MAJOR if is_certain else Rule.OTHER_MAJOR_OPTIONAL,
             f"Uses CUDA {listed(map(str, using[native]))}, but the wheel's name says {variant}.",
             "Build it with the toolkit that the name promises, or change the suffix.",
         )

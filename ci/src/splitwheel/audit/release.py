@@ -1,6 +1,5 @@
 """May this set of files be uploaded? A release cannot be taken back, so doubt is an error here."""
 
-import base64
 import csv
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -10,13 +9,18 @@ from packaging.metadata import Metadata
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from splitwheel import plan
-from splitwheel.audit import pins, supply
+from splitwheel import wheels as relations
+from splitwheel.audit import supply
 from splitwheel.audit.findings import Finding, listed
-from splitwheel.audit.scan import Scanned
-from splitwheel.config import Project
+from splitwheel.audit.rules import Rule
+from splitwheel.audit.scanned import Scanned
 from splitwheel.formats.wheel import Archive, Wheel
-from splitwheel.templates.backend.naming import split_name
+from splitwheel_backend.model import (
+    builds,
+    record,
+)
+from splitwheel_backend.model.names import split_name
+from splitwheel_backend.model.projects import Project
 
 PYPI_PROJECT_LIMIT = 10 * 2**30
 
@@ -30,23 +34,25 @@ def check(
 ) -> Iterator[Finding]:
     for stray in strays:
         message = "It is no wheel, but an upload of the folder would include it."
-        yield Finding("stray-file", "error", None, stray.name, message, "Remove it.")
+        yield Finding.about_the_set(Rule.STRAY_FILE, message, "Remove it.", stray.name)
     totals: dict[str, int] = {}
     for scanned in wheels:
         totals[scanned.name] = totals.get(scanned.name, 0) + scanned.wheel.size
         for problem, fix in _refusals(scanned.wheel):
-            yield scanned.finding("pypi-refusal", "error", f"PyPI refuses it: {problem}.", fix)
+            yield scanned.finding(Rule.PYPI_REFUSAL, f"PyPI refuses it: {problem}.", fix)
         yield from _has_library(scanned, wheels, project)
     for name, total in totals.items():
         if total > PYPI_PROJECT_LIMIT:
             message = f"The files of {name} take {total:,} bytes, over PyPI's limit for a project."
-            yield Finding("too-large", "error", None, None, message, "Ask PyPI for a higher limit.")
+            yield Finding.about_the_set(
+                Rule.TOO_LARGE_TO_RELEASE, message, "Ask PyPI for a higher limit."
+            )
     yield from _versions(wheels, project, tag)
     if project:
         yield from _matrix(wheels, project)
     else:
         message = "No project was found, so there is no matrix to compare the set with."
-        yield Finding("incomplete-release", "warning", None, None, message, "Pass --project.")
+        yield Finding.about_the_set(Rule.NO_PROJECT, message, "Pass --project.")
 
 
 def _versions(
@@ -57,40 +63,41 @@ def _versions(
     if tag is not None and tag.removeprefix("v") != str(version):
         message = f"The tag is {tag!r}, but {source} says {version}."
         fix = f"Release from the tag v{version}, or correct the version."
-        yield Finding("incomplete-release", "error", None, None, message, fix)
+        yield Finding.about_the_set(Rule.INCOMPLETE_RELEASE, message, fix)
     for scanned in wheels:
         if scanned.wheel.version != version:
             message = f"It is version {scanned.wheel.version}, but {source} says {version}."
-            yield scanned.finding("incomplete-release", "error", message, "Remove or rebuild it.")
+            yield scanned.finding(Rule.INCOMPLETE_RELEASE, message, "Remove or rebuild it.")
 
 
 def _has_library(
     scanned: Scanned, wheels: Sequence[Scanned], project: Project | None
 ) -> Iterator[Finding]:
-    base, variant = split_name(scanned.name)
-    required = [each for each in supply.requirements(scanned) if each.extra is None]
+    variant = split_name(scanned.name)[1]
+    required = [each for each in relations.requirements(scanned.wheel) if each.extra is None]
     if project is None:
         for each in required:
-            if supply.is_library_of(each.name, scanned.name) and not supply.sibling(
+            if relations.is_library_of(each.name, scanned.wheel) and not supply.sibling(
                 each, wheels, scanned
             ):
                 message = f"Its library wheel, {each.name}, is not in the set for its platform."
-                yield scanned.finding("incomplete-release", "error", message, "Add that wheel.")
-    elif base == project.thin.normalised:
+                yield scanned.finding(Rule.INCOMPLETE_RELEASE, message, "Add that wheel.")
+    elif project.package_of(scanned.name) is project.thin:
         library = (project.library.normalised, variant)
-        if not any(
-            split_name(d.name) == library and pins.is_exact(d.requirement) for d in required
-        ):
+        if not any(split_name(d.name) == library and d.is_exact for d in required):
             message = "It does not pin its library wheel exactly."
             fix = "Build it with `splitwheel build`."
-            yield scanned.finding("incomplete-release", "error", message, fix)
+            yield scanned.finding(Rule.INCOMPLETE_RELEASE, message, fix)
 
 
 def _matrix(wheels: Sequence[Scanned], project: Project) -> Iterator[Finding]:
     expected: set[Scanned] = set()
-    for target in plan.matrix(project):
-        for name in (target.library_name, target.thin_name):
-            tags = {target.platform.wheel_tag, *(["any"] if name == target.thin_name else [])}
+    for target in builds.matrix(project):
+        for name in (target.distribution, target.thin_distribution):
+            tags = {
+                target.platform.wheel_tag,
+                *(["any"] if name == target.thin_distribution else []),
+            }
             found = [
                 each
                 for each in wheels
@@ -99,13 +106,11 @@ def _matrix(wheels: Sequence[Scanned], project: Project) -> Iterator[Finding]:
             ]
             expected.update(found)
             if not found:
-                yield Finding(
-                    "incomplete-release",
-                    "error",
-                    None,
-                    f"{name} for {target.platform.wheel_tag}",
+                yield Finding.about_the_set(
+                    Rule.INCOMPLETE_RELEASE,
                     "The matrix has this wheel, but the set does not.",
                     "Build it, or take it out of tool.splitwheel.variants.",
+                    f"{name} for {target.platform.wheel_tag}",
                 )
     variants = project.settings.variants
     for scanned in wheels:
@@ -114,12 +119,10 @@ def _matrix(wheels: Sequence[Scanned], project: Project) -> Iterator[Finding]:
         if scanned.is_own and split_name(scanned.name)[1] in variants:
             tags = {tag.platform for tag in scanned.wheel.tags}
             message = f"The matrix does not have {scanned.name} for {listed(sorted(tags))}."
-            yield scanned.finding(
-                "wrong-tag", "error", message, "Compare with `splitwheel matrix`."
-            )
+            yield scanned.finding(Rule.WRONG_TAG, message, "Compare with `splitwheel matrix`.")
         else:
             message = "It is not in the project's matrix, but would be uploaded."
-            yield scanned.finding("stray-file", "error", message, "Remove it.")
+            yield scanned.finding(Rule.STRAY_FILE, message, "Remove it.")
 
 
 def _refusals(wheel: Wheel) -> Iterator[tuple[str, str]]:
@@ -162,21 +165,18 @@ def _metadata_problems(wheel: Wheel, archive: Archive) -> Iterator[str]:
 
 
 def _record_mismatches(wheel: Wheel, archive: Archive) -> list[str]:
-    record = f"{wheel.dist_info}/RECORD"
+    own_name = f"{wheel.dist_info}/RECORD"
     try:
-        lines = archive.text(record).splitlines() if record in wheel.members else []
-        hashes = {
-            row[0]: row[1] for row in csv.reader(lines) if len(row) > 1 and row[0][-1:] != "/"
-        }
+        hashes = record.parse(archive.text(own_name) if own_name in wheel.members else "")
     except csv.Error:
-        return [record]
+        return [own_name]
     exempt = {f"{wheel.dist_info}/{name}" for name in _UNRECORDED}
     wrong = sorted((hashes.keys() ^ wheel.members.keys()) - exempt)
     for name in sorted((hashes.keys() & wheel.members.keys()) - exempt):
-        algorithm, _, expected = hashes[name].partition("=")
+        algorithm, expected = hashes[name]
         digest = hashlib.new(algorithm if algorithm in ("sha384", "sha512") else "sha256")
         for piece, _ in archive.chunks(name):
             digest.update(piece)
-        if base64.urlsafe_b64encode(digest.digest()).rstrip(b"=").decode() != expected:
+        if record.encoded(digest.digest()) != expected:
             wrong.append(name)
     return wrong

@@ -4,14 +4,20 @@ from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from splitwheel import nvidia
 from splitwheel.audit import gpus, size
-from splitwheel.audit.findings import SEVERITIES, Finding
+from splitwheel.audit.findings import Finding
 from splitwheel.audit.gpu_code import BEST_FIRST, Status
 from splitwheel.audit.linkage import Linkage, Source
-from splitwheel.audit.scan import Native, Scanned
-from splitwheel.config import PYPI_FILE_LIMIT
+from splitwheel.audit.rules import SEVERITIES
+from splitwheel.audit.scanned import Native, Scanned
 from splitwheel.formats.fatbin import Kind
+from splitwheel_backend.model import nvidia
+from splitwheel_backend.model.gpus import (
+    GENERATIONS,
+    capability,
+    sm_of,
+)
+from splitwheel_backend.model.settings import PYPI_FILE_LIMIT
 
 SCHEMA = 1
 
@@ -98,7 +104,7 @@ def describe(scanned: Scanned, linkage: Linkage, budget: int | None, sm: int | N
     code: Counter[tuple[Kind, str, bool]] = Counter()
     for native in scanned.binaries:
         code.update(native.gpu.sizes)
-    shown = sorted({each.sm for each in nvidia.GENERATIONS} | ({sm} if sm else set()))
+    shown = sorted({each.sm for each in GENERATIONS} | ({sm} if sm else set()))
     using = [each for each in scanned.natives if each.gpu.units or gpus.cuda_major(each)]
     binaries = [_binary(each, shown) for each in using]
     with_code = [each for each in binaries if each.gpus]
@@ -113,11 +119,11 @@ def describe(scanned: Scanned, linkage: Linkage, budget: int | None, sm: int | N
         pypi_limit=PYPI_FILE_LIMIT,
         gpu_code=[
             CodeSize(kind, arch, code[kind, arch, relocatable], relocatable)
-            for kind, arch, relocatable in sorted(code, key=lambda k: (k[2], nvidia.sm_of(k[1]), k))
+            for kind, arch, relocatable in sorted(code, key=lambda k: (k[2], sm_of(k[1]), k))
         ],
         gpus={
-            capability: min((each.gpus[capability] for each in with_code), key=BEST_FIRST.index)
-            for capability in (with_code[0].gpus if with_code else ())
+            gpu: min((each.gpus[gpu] for each in with_code), key=BEST_FIRST.index)
+            for gpu in (with_code[0].gpus if with_code else ())
         },
         driver=min(
             (each.driver for each in with_code or binaries if each.driver),
@@ -138,7 +144,7 @@ def _binary(native: Native, shown: list[int]) -> CudaBinary:
         cuda=gpus.cuda_major(native),
         sass=code.targets("sass"),
         ptx=code.targets("ptx"),
-        gpus={nvidia.capability(sm): code.status(sm) for sm in shown if code.units},
+        gpus={capability(sm): code.status(sm) for sm in shown if code.units},
         selects_kernels=code.selects,
         driver=gpus.driver_floor(native),
         ptx_driver=gpus.ptx_floor(native),

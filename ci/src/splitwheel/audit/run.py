@@ -8,16 +8,16 @@ from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from splitwheel import platforms
 from splitwheel.audit import gpus, hygiene, loading, own, pins, release, report, size, tags
 from splitwheel.audit.findings import ordered
 from splitwheel.audit.index import Index
 from splitwheel.audit.linkage import Linkage
 from splitwheel.audit.scan import scan
-from splitwheel.config import Project
 from splitwheel.errors import CommandError, InputError
 from splitwheel.formats import wheel
 from splitwheel.progress import SILENT, Progress
+from splitwheel_backend.model import platforms
+from splitwheel_backend.model.projects import Project
 
 _INPUTS = "Give wheels, folders of wheels, or requirements such as cufinufft==2.5.1."
 

@@ -3,11 +3,25 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from splitwheel import nvidia
-from splitwheel.audit import gpu_code, gpus, scan
+from splitwheel.audit import gpu_code, gpus
 from splitwheel.audit.findings import Finding, listed, readable
-from splitwheel.audit.scan import Native, Scanned
-from splitwheel.config import PYPI_FILE_LIMIT
+from splitwheel.audit.rules import Rule
+from splitwheel.audit.scanned import (
+    COPIES,
+    HEADERS,
+    RELOCATABLE,
+    STATIC,
+    SYMBOLS,
+    TESTS,
+    Native,
+    Scanned,
+)
+from splitwheel_backend.model.gpus import (
+    capability,
+    coverage,
+    sm_of,
+)
+from splitwheel_backend.model.settings import PYPI_FILE_LIMIT
 
 # What is left of machine code after each codec.
 _LZ4, _ZSTD = 1 / 3, 1 / 5
@@ -31,9 +45,7 @@ def check(scanned: Scanned, budget: int | None, *, release: bool) -> Iterator[Fi
         best = [f"{each.remedy} ({readable(each.bytes)})" for each in savings(scanned)[:3]]
         other = "raise tool.splitwheel.budgets" if is_budget else "ask PyPI for a higher limit"
         yield scanned.finding(
-            "too-large",
-            # A published wheel may have been granted more.
-            "error" if budget or release else "warning",
+            Rule.TOO_LARGE_TO_RELEASE if release else Rule.TOO_LARGE,
             f"It is {size:,} bytes, over {'its budget' if is_budget else _PYPI} of "
             f"{budget or PYPI_FILE_LIMIT:,}.",
             f"Make it smaller{': ' if best else ''}{'; '.join(best)}. Or {other}.",
@@ -41,8 +53,7 @@ def check(scanned: Scanned, budget: int | None, *, release: bool) -> Iterator[Fi
     for group in _minors(scanned):
         releases = listed((".".join(map(str, _release(each))) for each in group), 8)
         yield group[0].finding(
-            "redundant-minors",
-            "warning",
+            Rule.REDUNDANT_MINORS,
             f"It is built for each of CUDA {releases}, though a build for one minor runs on every "
             "driver of its major.",
             "Ship one build per major.",
@@ -86,17 +97,17 @@ def _savings(scanned: Scanned) -> Iterator[Saving]:
         members = [each.member for each in natives]
         return Saving(remedy, sum(m.packed for m in members), sum(m.size for m in members), how)
 
-    yield without("strip", "strip --strip-unneeded, before the repair step", scan.SYMBOLS)
+    yield without("strip", "strip --strip-unneeded, before the repair step", SYMBOLS)
     yield without(
         "drop relocatable GPU code",
         "it never runs; turn separable compilation off",
-        scan.RELOCATABLE,
+        RELOCATABLE,
     )
-    yield without("drop dead files", "second copies, tests and bytecode", scan.COPIES, scan.TESTS)
+    yield without("drop dead files", "second copies, tests and bytecode", COPIES, TESTS)
     yield without(
         "split off development files",
         "headers and static libraries, in a wheel of their own",
-        *(scan.HEADERS, scan.STATIC),
+        *(HEADERS, STATIC),
     )
     older = [native for group in _minors(scanned) for native in group[:-1]]
     yield without_files("keep one minor per major", "give the newest every architecture", older)
@@ -132,10 +143,10 @@ def _compression(scanned: Scanned) -> Saving:
 
 def _fallback(scanned: Scanned, target: str) -> str:
     """What becomes of a target's GPUs without it, at worst."""
-    sm, outcomes = nvidia.sm_of(target), set()
+    sm, outcomes = sm_of(target), set()
     for code in (each.gpu for each in scanned.natives if target in each.gpu.targets("sass")):
-        others = [f"{each}-real" for each in code.targets("sass") if each != target]
-        outcomes.add(nvidia.coverage([*others, *(f"{t}-virtual" for t in code.targets("ptx"))], sm))
-    if "none" in outcomes:
-        return f"ends support for {nvidia.capability(sm)}"
+        others = [other for other in code.targets("sass") if other != target]
+        outcomes.add(coverage(others, code.targets("ptx"), sm))
+    if outcomes & {"none", "unknown"}:
+        return f"ends support for {capability(sm)}"
     return "those GPUs then compile PTX" if "ptx" in outcomes else "other machine code runs there"

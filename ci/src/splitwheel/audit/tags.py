@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from splitwheel.audit import policy
+from splitwheel import policy
 from splitwheel.audit.findings import Finding, listed
 from splitwheel.audit.linkage import Linkage
-from splitwheel.audit.scan import Scanned
+from splitwheel.audit.rules import Rule
+from splitwheel.audit.scanned import Scanned
+from splitwheel_backend.model import platforms
 
 
 def check(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
@@ -16,8 +18,7 @@ def check(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
     named = sorted(map(str, scanned.wheel.tags))
     if set(named) != scanned.wheel.recorded_tags:
         yield scanned.finding(
-            "wrong-tag",
-            "error" if scanned.is_own else "warning",
+            Rule.TAGS_DISAGREE,
             f"Its name says {listed(named)}, but WHEEL says "
             f"{listed(sorted(scanned.wheel.recorded_tags)) or 'nothing'}; tools differ in which "
             "they believe.",
@@ -42,8 +43,7 @@ def _platform(scanned: Scanned) -> Iterator[Finding]:
         # With binaries for several platforms it may well pick one at run time.
         is_certain = len(set(built_for)) == 1 and not re.search(r"(^|/)(tests?|data)/", first)
         yield scanned.finding(
-            "wrong-tag",
-            "error" if is_certain else "warning",
+            Rule.WRONG_TAG if is_certain else Rule.WRONG_TAG_UNSURE,
             f"The wheel is tagged {listed(map(str, scanned.wheel.tags))} but holds {held}, so pip "
             "installs it where it cannot load.",
             "Give it a platform tag, as auditwheel and delvewheel do.",
@@ -55,8 +55,7 @@ def _platform(scanned: Scanned) -> Iterator[Finding]:
         return
     if not scanned.natives and not (scanned.mach_o and "darwin" in systems):
         yield scanned.finding(
-            "wrong-tag",
-            "error",
+            Rule.WRONG_TAG,
             f"The wheel is tagged for {listed(map(str, scanned.platforms))} but holds only {held}.",
             "Tag it for the platform that it was built for.",
             first,
@@ -65,8 +64,7 @@ def _platform(scanned: Scanned) -> Iterator[Finding]:
     for each in binaries:
         if not scanned.installs_on(each.platform):
             yield each.finding(
-                "wrong-tag",
-                "error" if scanned.is_own else "warning" if each.is_extension else "note",
+                Rule.FOREIGN_EXTENSION if each.is_extension else Rule.FOREIGN_BINARY,
                 f"It is built for {each.platform}, where this wheel does not install.",
                 "Leave it out of this wheel.",
             )
@@ -81,8 +79,7 @@ def _interpreter(scanned: Scanned) -> Iterator[Finding]:
     wrong = [t for t in scanned.wheel.tags if t.interpreter != f"cp{version}" or t.abi == "abi3"]
     if wrong:
         yield module.finding(
-            "wrong-tag",
-            "error",
+            Rule.WRONG_TAG,
             f"Only Python 3.{version[1:]} imports it, but the tag "
             f"{wrong[0].interpreter}-{wrong[0].abi} lets others install the wheel.",
             f"Tag the wheel cp{version}-cp{version}, or build the module for the stable ABI.",
@@ -90,7 +87,7 @@ def _interpreter(scanned: Scanned) -> Iterator[Finding]:
 
 
 def _symbol_versions(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
-    if (glibc := policy.oldest_glibc(scanned.wheel.tags)) is None:
+    if (glibc := platforms.oldest_glibc(scanned.wheel.tags)) is None:
         return
     for native in scanned.natives:
         beyond = [
@@ -102,8 +99,7 @@ def _symbol_versions(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
         ]
         if beyond:
             yield native.finding(
-                "wrong-tag",
-                "error" if linkage.is_essential(native) else "warning",
+                Rule.WRONG_TAG if linkage.is_essential(native) else Rule.WRONG_TAG_UNSURE,
                 f"Needs {listed(sorted(beyond))}, which is beyond manylinux_2_{glibc}: it fails to "
                 "load on the oldest systems that the tag admits.",
                 "Build with that manylinux's toolchain, or raise the tag.",

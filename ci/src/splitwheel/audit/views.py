@@ -4,10 +4,12 @@ import re
 from dataclasses import dataclass
 from importlib import resources
 
-from splitwheel import nvidia
 from splitwheel.audit.findings import grouped, listed, readable
 from splitwheel.audit.gpu_code import Status
 from splitwheel.audit.report import CudaBinary, Library, Part, Report, WheelReport
+from splitwheel_backend.model.gpus import (
+    GENERATIONS,
+)
 
 MARKS: dict[Status, tuple[str, str]] = {
     "native": ("#", "native"),
@@ -56,13 +58,13 @@ def rows(wheel: WheelReport) -> list[Row]:
 
 def generations(wheel: WheelReport) -> list[tuple[str, list[str]]]:
     """The grid's columns: each generation's name with its compute capabilities."""
-    names = {each.capability: each.name for each in nvidia.GENERATIONS}
+    titles = {each.capability: each.name for each in GENERATIONS}
     columns: list[tuple[str, list[str]]] = []
-    for capability in wheel.gpus:
-        name = names.get(capability, "")
+    for gpu in wheel.gpus:
+        name = titles.get(gpu, "")
         if not columns or columns[-1][0] != name:
             columns.append((name, []))
-        columns[-1][1].append(capability)
+        columns[-1][1].append(gpu)
     return columns
 
 
@@ -111,7 +113,7 @@ def html(report: Report) -> str:
         report=report,
         groups=grouped(report.findings),
         marks=MARKS,
-        examples={each.capability: each.examples for each in nvidia.GENERATIONS},
+        examples={each.capability: each.examples for each in GENERATIONS},
         **{helper.__name__: helper for helper in helpers},
     )
 

@@ -1,22 +1,21 @@
 """Hands the staged tree to cibuildwheel, with hooks that call back into splitwheel."""
 
 import dataclasses
-import importlib.metadata
 import json
 import os
 import shutil
 import sys
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
-from splitwheel import cache, config, plan, platforms, process, tools
+from splitwheel import cache, process, tools
 from splitwheel.build.stage import Stage
 from splitwheel.errors import InputError
-from splitwheel.plan import Target
-from splitwheel.sources import PRIVATE_FOLDER
+from splitwheel_backend.install import resources
+from splitwheel_backend.model import builds, platforms, projects
+from splitwheel_backend.model.builds import LibraryBuild
+from splitwheel_backend.model.job import PRIVATE_FOLDER, SCHEMA
 
-_PACKAGE = Path(__file__).parents[1]
 _HOOK = f'python "{{project}}/{PRIVATE_FOLDER}/hook.py"'
 _SYSTEMS = {"linux": "linux", "win32": "windows", "darwin": "macos"}
 
@@ -33,22 +32,23 @@ _COMMANDS = {
 class Handover:
     """What the hooks need to know. Paths are relative to the staged tree, which may be moved."""
 
-    root: str
+    project: str  # its library package's folder
     variant: str
     library: str | None
     use_cache: bool
     cache: str
     toolkit_mode: str
+    job_schema: int
 
 
 @dataclass(frozen=True)
 class Invocation:
-    command: list[str]
+    arguments: list[str]
     folder: Path
     environment: dict[str, str]
 
 
-def check_usable(target: Target) -> None:
+def check_usable(target: LibraryBuild) -> None:
     if not target.platform.is_native:
         raise InputError(
             f"cibuildwheel cannot build for {target.platform.name} on this machine.",
@@ -56,24 +56,38 @@ def check_usable(target: Target) -> None:
         )
 
 
-def hand_over(target: Target, stage: Stage, library: Path | None, *, use_cache: bool) -> Invocation:
+def hand_over(
+    target: LibraryBuild,
+    stage: Stage,
+    library: Path | None,
+    *,
+    use_cache: bool,
+    job_schema: int = SCHEMA,
+) -> Invocation:
     """cibuildwheel copies only its working folder into a container, so all goes beneath that."""
     private = stage.folder / PRIVATE_FOLDER
     ignore = shutil.ignore_patterns("__pycache__")
-    shutil.copytree(_PACKAGE, private / "src" / "splitwheel", ignore=ignore, dirs_exist_ok=True)
+    shutil.copytree(
+        tools.PACKAGE, private / "src" / "splitwheel", ignore=ignore, dirs_exist_ok=True
+    )
+    shutil.copy(tools.PYPROJECT, private / "src" / "splitwheel")
+    for name, content in resources.backend_files().items():
+        (private / "src" / name).parent.mkdir(parents=True, exist_ok=True)
+        (private / "src" / name).write_bytes(content)
     shutil.copy(Path(__file__).with_name("hook_launcher.py"), private / "hook.py")
-    (private / "requirements.txt").write_text("\n".join(_own_requirements()), encoding="utf-8")
+    (private / "requirements.txt").write_text("\n".join(tools.own_requirements()), encoding="utf-8")
     if library:
         shutil.copy(library, private)
     # A manylinux image holds no toolkit, so it takes the pinned one from this machine's cache.
     mode = "pinned" if sys.platform == "linux" else os.environ.get("SPLITWHEEL_TOOLKIT", "")
     handover = Handover(
-        target.project.root.relative_to(stage.folder).as_posix(),
-        target.variant,
+        target.project.library.folder.relative_to(stage.folder).as_posix(),
+        target.variant.name,
         f"{PRIVATE_FOLDER}/{library.name}" if library else None,
         use_cache,
         str(cache.root()),
         mode,
+        job_schema,
     )
     (private / "handover.json").write_text(json.dumps(dataclasses.asdict(handover)))
 
@@ -84,14 +98,14 @@ def hand_over(target: Target, stage: Stage, library: Path | None, *, use_cache: 
         for suffix in ("", f"_{system.upper()}")
     }
     package = target.project.thin if library else target.project.library
-    command = [sys.executable, "-m", "cibuildwheel", "--platform", system, "--archs", "native"]
+    arguments = ["--platform", system, "--archs", "native"]
     folder = os.path.join(".", package.folder.relative_to(stage.folder))
-    return Invocation([*command, folder], stage.folder, tools.environment() | settings)
+    return Invocation([*arguments, folder], stage.folder, tools.environment() | settings)
 
 
-def run(invocation: Invocation, scratch: Path, destination: Path, log: Path) -> Path:
+def run(python: Path, invocation: Invocation, scratch: Path, destination: Path, log: Path) -> Path:
     process.run(
-        [*invocation.command, "--output-dir", scratch],
+        [python, "-m", "cibuildwheel", *invocation.arguments, "--output-dir", scratch],
         what="cibuildwheel",
         cwd=invocation.folder,
         env=invocation.environment,
@@ -107,16 +121,9 @@ def run(invocation: Invocation, scratch: Path, destination: Path, log: Path) -> 
     return wheels[0].replace(destination / wheels[0].name)
 
 
-def take_over(staged: Path) -> tuple[Target, Path | None, bool]:
-    """In a hook: the target, the library wheel if this is its thin wheel's turn, and use_cache."""
-    handover = Handover(**json.loads(config.read_text(staged / PRIVATE_FOLDER / "handover.json")))
-    project = config.load(staged / handover.root)
-    (target,) = plan.select(project, [handover.variant], platforms.native())
-    return target, staged / handover.library if handover.library else None, handover.use_cache
-
-
-def _own_requirements() -> list[str]:
-    checkout = _PACKAGE.parents[1] / "pyproject.toml"
-    if _PACKAGE.parent.name == "src" and checkout.is_file():
-        return list(tomllib.loads(config.read_text(checkout))["project"]["dependencies"])
-    return importlib.metadata.requires("splitwheel") or []
+def take_over(staged: Path) -> tuple[LibraryBuild, Path | None, Handover]:
+    """In a hook: the target, the library wheel if this is its thin wheel's turn, and the rest."""
+    handover = Handover(**json.loads((staged / PRIVATE_FOLDER / "handover.json").read_bytes()))
+    project = projects.load(staged / handover.project)
+    (target,) = builds.select(project, [handover.variant], platforms.native())
+    return target, staged / handover.library if handover.library else None, handover

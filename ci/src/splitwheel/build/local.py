@@ -3,83 +3,105 @@
 import dataclasses
 import json
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import build
 
 from splitwheel import cache, installer, process, tools
-from splitwheel.build import job as jobs
-from splitwheel.build.requirements import requirements_of
 from splitwheel.build.stage import Stage
-from splitwheel.build.workspace import Workspace
-from splitwheel.config import Package
+from splitwheel.build.workfolder import WorkFolder
 from splitwheel.errors import InputError, SplitwheelError
-from splitwheel.plan import Target
 from splitwheel.progress import Progress
-from splitwheel.templates.backend.naming import distribution_name
-from splitwheel.templates.backend.project import Job
+from splitwheel_backend.model import job as jobs
+from splitwheel_backend.model.builds import Build
+from splitwheel_backend.model.job import Job
+from splitwheel_backend.model.projects import Package
 
 # CMake reads these once and remembers them, so a change calls for a new build folder.
 _REMEMBERED = ("CMAKE_", "SKBUILD_", "CUDA", "NVCC_", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS")
+_NINJA_STATUS = re.compile(r"\[(\d+)/(\d+)\] ")
 
 
-def build_wheel(
-    package: Package,
-    target: Target,
-    job: Job,
-    stage: Stage,
-    workspace: Workspace,
-    log: Path,
-    progress: Progress,
-) -> Path:
-    """Returns the wheel as the backend made it, not yet repaired."""
-    requirements = requirements_of(package, target).build
-    venv = installer.cached_venv("build requirements", requirements, progress)
-    downloads = {"FETCHCONTENT_BASE_DIR": workspace.downloads.as_posix()}
-    job = dataclasses.replace(job, build_dir=str(workspace.build), defines=downloads | job.defines)
-    jobs.write(job, target)
+@dataclasses.dataclass(frozen=True)
+class Builder:
+    stage: Stage
+    work: WorkFolder
+    job_schema: int
+    progress: Progress
 
-    environment = tools.environment(installer.scripts_of(venv))
-    environment |= {
-        "CCACHE_STATSLOG": str(stats_file(workspace)),
-        "TMPDIR": str(workspace.fresh("tmp")),
-    }
-    remembered = {
-        name: value for name, value in environment.items() if name.startswith(_REMEMBERED)
-    }
-    settings = json.dumps([dataclasses.asdict(job), remembered], sort_keys=True)
-    fingerprint = cache.digest(stage.fingerprint, str(venv), settings)
-    name = distribution_name(package.name, target.variant)
-
-    def run_hook(
-        cmd: Sequence[str],
-        cwd: str | None = None,
-        extra_environ: Mapping[str, str] | None = None,
-    ) -> None:
-        env = {**environment, **(extra_environ or {})}
-        process.run(cmd, what=f"Building {name}", cwd=package.folder, env=env, log=log)
-
-    try:
-        builder = build.ProjectBuilder(
-            package.folder, os.fspath(installer.python_of(venv)), run_hook
+    def build_wheel(self, wanted: Build, job: Job, log: Path) -> Path:
+        """Returns the wheel as the backend made it, not yet repaired."""
+        downloads = {"FETCHCONTENT_BASE_DIR": self.work.downloads.as_posix()}
+        job = dataclasses.replace(
+            job, build_dir=str(self.work.build), defines=downloads | job.defines
         )
-        with workspace.build_folder(f"{name}-{target.platform.name}", fingerprint):
-            return Path(builder.build("wheel", workspace.fresh("raw")))
-    except build.BuildBackendException as error:
-        if isinstance(error.exception, SplitwheelError | OSError):
-            raise error.exception from None
-        raise _unusable(package, error) from error
-    except build.BuildException as error:
-        raise _unusable(package, error) from error
+        jobs.write(job, self.stage.project.root, self.job_schema)
+        remembered = {
+            name: value
+            for name, value in tools.environment().items()
+            if name.startswith(_REMEMBERED)
+        }
+        settings = json.dumps([dataclasses.asdict(job), remembered], sort_keys=True)
+
+        with _explained(wanted.package):
+            # As any front end does: install what is listed, then what the backend asks for.
+            requirements = build.ProjectBuilder(wanted.package.folder).build_system_requires
+            venv = self._venv(requirements)
+            requirements |= self._front_end(wanted, venv, log).get_requires_for_build("wheel")
+            venv = self._venv(requirements)
+            name = f"{wanted.distribution}-{wanted.library.platform.name}"
+            fingerprint = cache.digest(self.stage.fingerprint, str(venv), settings)
+            with self.work.build_folder(name, fingerprint):
+                front_end = self._front_end(wanted, venv, log)
+                return Path(front_end.build("wheel", self.work.fresh("raw")))
+
+    def _venv(self, requirements: set[str]) -> Path:
+        return installer.cached_venv("build requirements", sorted(requirements), self.progress)
+
+    def _front_end(self, wanted: Build, venv: Path, log: Path) -> build.ProjectBuilder:
+        environment = tools.environment(installer.scripts_of(venv)) | {
+            "CCACHE_STATSLOG": str(stats_file(self.work)),
+            "NINJA_STATUS": "[%f/%t] ",
+            "TMPDIR": str(self.work.fresh("tmp")),
+        }
+
+        def run_hook(
+            cmd: Sequence[str],
+            cwd: str | None = None,
+            extra_environ: Mapping[str, str] | None = None,
+        ) -> None:
+            process.run(
+                cmd,
+                what=f"Building {wanted.distribution}",
+                cwd=wanted.package.folder,
+                env={**environment, **(extra_environ or {})},
+                log=log,
+                on_line=self._follow,
+            )
+
+        python = os.fspath(installer.python_of(venv))
+        return build.ProjectBuilder(wanted.package.folder, python, run_hook)
+
+    def _follow(self, line: str) -> None:
+        if match := _NINJA_STATUS.match(line):
+            self.progress.advance(int(match[1]), int(match[2]))
 
 
-def stats_file(workspace: Workspace) -> Path:
-    return workspace.folder / "ccache-stats.log"
+def stats_file(work: WorkFolder) -> Path:
+    return work.folder / "ccache-stats.log"
 
 
-def _unusable(package: Package, error: Exception) -> InputError:
-    return InputError(
-        f"The build backend of {package.name} cannot be used: {error}",
-        "Check [build-system] in its pyproject.toml, and run `splitwheel init --update`.",
-    )
+@contextmanager
+def _explained(package: Package) -> Iterator[None]:
+    try:
+        yield
+    except (build.BuildBackendException, build.BuildException) as error:
+        if isinstance(cause := getattr(error, "exception", None), SplitwheelError | OSError):
+            raise cause from None
+        raise InputError(
+            f"The build backend of {package.name} cannot be used: {error}",
+            "Check [build-system] in its pyproject.toml, and run `splitwheel init --update`.",
+        ) from error

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from splitwheel.build import cibuildwheel, job, local, output
+from splitwheel import tools
+from splitwheel.build import backend, cibuildwheel, job, local, output, workfolder
 from splitwheel.build.repair import repair
-from splitwheel.build.requirements import requirements_of
-from splitwheel.build.stage import Stage, stage
-from splitwheel.build.workspace import Workspace, workspace_of
-from splitwheel.plan import Target
+from splitwheel.build.stage import stage
 from splitwheel.progress import Progress
+from splitwheel_backend.model import requirements
+from splitwheel_backend.model.builds import Build, LibraryBuild
 
 # Judges a finished pair, and raises to keep it out of the output folder.
 Gate = Callable[[Sequence[Path]], None]
@@ -36,25 +36,30 @@ class Built:
 
 
 def build(
-    targets: Sequence[Target], options: Options, gate: Gate, progress: Progress
+    targets: Sequence[LibraryBuild], options: Options, gate: Gate, progress: Progress
 ) -> list[Built]:
     project = targets[0].project
     if options.cibuildwheel:
         cibuildwheel.check_usable(targets[0])
+    supplied = backend.supply(project)
+    if supplied.warning:
+        progress.warn(supplied.warning)
     output.prepare(options.out)
     results: list[Built] = []
-    with workspace_of(project, progress) as workspace:
+    with workfolder.of(project, progress) as work:
         if not options.use_cache:
-            workspace.forget()
-        staged = stage(project, workspace.sources)
-        workspace.expect_patches(staged.patches)
-        targets = [dataclasses.replace(target, project=staged.project) for target in targets]
+            work.forget()
         for target in targets:
-            for package in (staged.project.library, staged.project.thin):
-                requirements_of(package, target)  # a mistake here should stop us before compiling
+            for wanted in target.all_builds:
+                requirements.of(wanted)  # a mistake here should stop us before compiling
+        staged = stage(project, work.sources, supplied.changes)
+        work.expect_patches(staged.patches)
+        tools.venv("build-tools", progress)
+        builder = local.Builder(staged, work, supplied.job_schema, progress)
         for target in targets:
-            pair = _Pair(target, staged, workspace, options, progress).build()
-            wheels = [each.wheel for each in pair]
+            staged_target = dataclasses.replace(target, project=staged.project)
+            pair = _Pair(staged_target, builder, options).build()
+            wheels = [built.wheel for built in pair]
             gate(wheels)
             for built, wheel in zip(pair, output.deliver(wheels, options.out), strict=True):
                 results.append(dataclasses.replace(built, wheel=wheel))
@@ -62,57 +67,48 @@ def build(
 
 
 class _Pair:
-    def __init__(
-        self,
-        target: Target,
-        stage: Stage,
-        workspace: Workspace,
-        options: Options,
-        progress: Progress,
-    ) -> None:
-        self.target = target
-        self.stage = stage
-        self.workspace = workspace
-        self.options = options
-        self.progress = progress
-        self.toolchain = job.toolchain_for(target, progress)
-        self.finished = workspace.fresh("finished")
+    def __init__(self, target: LibraryBuild, builder: local.Builder, options: Options) -> None:
+        self.target, self.builder, self.options = target, builder, options
+        self.work, self.progress = builder.work, builder.progress
+        self.toolchain = job.toolchain_for(target, self.progress)
+        self.finished = self.work.fresh("finished")
 
     def build(self) -> list[Built]:
-        budgets = self.target.project.settings.budgets
-        library = self._timed(self.target.library_name, budgets.library, None)
-        return [library, self._timed(self.target.thin_name, budgets.thin, library.wheel)]
+        library = self._timed(self.target, None)
+        return [library, *(self._timed(thin, library.wheel) for thin in self.target.thin_builds)]
 
-    def _timed(self, name: str, budget: int, library: Path | None) -> Built:
-        log = self.workspace.log(f"{name}-{self.target.platform.name}")
-        stats = local.stats_file(self.workspace)
+    def _timed(self, wanted: Build, library: Path | None) -> Built:
+        """`library` is the finished library wheel, for a thin build."""
+        name = wanted.distribution
+        log = self.work.log(f"{name}-{self.target.platform.name}")
+        stats = local.stats_file(self.work)
         stats.write_bytes(b"")
         started = time.monotonic()
         with self.progress.step(f"Building {name} for {self.target.platform.name}"):
             route = self._with_cibuildwheel if self.options.cibuildwheel else self._locally
-            wheel = route(library, log)
+            wheel = route(wanted, library, log)
         text = stats.read_text(encoding="utf-8", errors="replace")
         with log.open("a", encoding="utf-8") as file:
             file.write(f"\nCompiler cache:\n{text}")
         counters = text.splitlines()
         hits = counters.count("direct_cache_hit") + counters.count("preprocessed_cache_hit")
-        return Built(
-            wheel, budget, time.monotonic() - started, counters.count("cache_miss"), hits, log
-        )
+        seconds = time.monotonic() - started
+        return Built(wheel, wanted.budget, seconds, counters.count("cache_miss"), hits, log)
 
-    def _locally(self, library: Path | None, log: Path) -> Path:
-        target, project = self.target, self.target.project
-        package = project.thin if library else project.library
-        todo = job.job_for(target, self.toolchain, library, use_cache=self.options.use_cache)
-        raw = local.build_wheel(
-            package, target, todo, self.stage, self.workspace, log, self.progress
-        )
-        return repair(raw, target, self.toolchain, self.finished, library=library, log=log)
+    def _locally(self, wanted: Build, library: Path | None, log: Path) -> Path:
+        todo = job.job_for(self.target, self.toolchain, library, use_cache=self.options.use_cache)
+        raw = self.builder.build_wheel(wanted, todo, log)
+        return repair(raw, self.target, self.toolchain, self.finished, library=library, log=log)
 
-    def _with_cibuildwheel(self, library: Path | None, log: Path) -> Path:
-        thin = self.target.project.thin.pyproject["tool"].get("scikit-build", {})
-        if library and thin.get("wheel", {}).get("cmake") is False:
-            return self._locally(library, log)  # cibuildwheel refuses a pure-Python wheel
-        use_cache = self.options.use_cache
-        invocation = cibuildwheel.hand_over(self.target, self.stage, library, use_cache=use_cache)
-        return cibuildwheel.run(invocation, self.workspace.fresh("raw"), self.finished, log)
+    def _with_cibuildwheel(self, wanted: Build, library: Path | None, log: Path) -> Path:
+        if not wanted.package.runs_cmake:
+            return self._locally(wanted, library, log)  # cibuildwheel refuses a pure-Python wheel
+        invocation = cibuildwheel.hand_over(
+            self.target,
+            self.builder.stage,
+            library,
+            use_cache=self.options.use_cache,
+            job_schema=self.builder.job_schema,
+        )
+        python = tools.python("cibuildwheel", self.progress)
+        return cibuildwheel.run(python, invocation, self.work.fresh("raw"), self.finished, log)

@@ -10,20 +10,17 @@ from pathlib import Path, PurePosixPath
 
 from splitwheel import process, tools
 from splitwheel.build import seal
-from splitwheel.build.sbom import SHARED_LIBRARY
 from splitwheel.errors import SplitwheelError
-from splitwheel.formats import pe
-from splitwheel.plan import Target
-from splitwheel.templates.backend import facts
-from splitwheel.templates.backend.naming import cuda_major
+from splitwheel.formats import wheel as wheel_format
 from splitwheel.toolkit.model import Toolchain
-
-_DRIVER = ("libcuda.so.1", "libnvidia-ml.so.1", "nvcuda.dll", "nvml.dll")
+from splitwheel_backend.binary import reader
+from splitwheel_backend.model import driver, names
+from splitwheel_backend.model.builds import LibraryBuild
 
 
 def repair(
     wheel: Path,
-    target: Target,
+    target: LibraryBuild,
     toolchain: Toolchain,
     destination: Path,
     *,
@@ -32,7 +29,7 @@ def repair(
 ) -> Path:
     """Repair and seal a wheel. A thin wheel comes with its `library` wheel, already repaired."""
     supplied = _shared_libraries(library) if library else []
-    excluded = [*_from_nvidia(target), *_DRIVER, *supplied]
+    excluded = [*_from_nvidia(target), *driver.patterns(target.platform.system), *supplied]
     search = os.pathsep.join(map(str, toolchain.runtime_dirs))
     environment = tools.environment(*toolchain.path) | {"AUDITWHEEL_LD_LIBRARY_PATH": search}
     environment["SOURCE_DATE_EPOCH"] = str(seal.epoch())
@@ -53,17 +50,21 @@ def repair(
         return seal.seal(result, destination, target, with_sbom=library is None)
 
 
-def _command(target: Target, excluded: list[str], search: str) -> list[process.Argument]:
-    each_excluded = [f"--exclude={name}" for name in excluded]
+def _command(target: LibraryBuild, excluded: list[str], search: str) -> list[process.Argument]:
+    exclusions = [f"--exclude={name}" for name in excluded]
     if target.platform.system == "linux":
         # auditwheel takes only this machine's tags by name, but can work out any machine's.
         tag = target.platform.wheel_tag if target.platform.is_native else "auto"
         auditwheel = [sys.executable, "-m", "auditwheel", "repair"]
-        return [*auditwheel, "--plat", tag, "--only-plat", *each_excluded]
+        return [*auditwheel, "--plat", tag, "--only-plat", *exclusions]
     if target.platform.system == "darwin":
         # It applies --exclude only to what it can find. verify catches what is really missing.
-        delocate = [sys.executable, "-m", "delocate.cmd.delocate_wheel"]
-        return [*delocate, "--ignore-missing-dependencies", *each_excluded]
+        delocate: list[process.Argument] = [
+            tools.python("build-tools"),
+            "-m",
+            "delocate.cmd.delocate_wheel",
+        ]
+        return [*delocate, "--ignore-missing-dependencies", *exclusions]
     return [
         *(sys.executable, "-m", "delvewheel", "repair"),
         # Without these it looks only at extension modules, and a library wheel has none.
@@ -88,28 +89,23 @@ def _retagged(wheel: Path, tag: str, log: Path | None) -> Path:
     return retagged
 
 
-def _from_nvidia(target: Target) -> list[str]:
+def _from_nvidia(target: LibraryBuild) -> list[str]:
     """Never vendored, declared or not: the audit reports one that is not declared."""
-    major = cuda_major(target.variant)
-    components = facts.components(major, target.platform.system) if major else {}
-    return [name for component in components.values() for name in component.libraries]
+    known = target.variant.providers(target.platform.system).values()
+    return [name for provider in known for name in provider.libraries]
 
 
 def _shared_libraries(wheel: Path) -> list[str]:
-    with zipfile.ZipFile(wheel) as archive:
-        names = [PurePosixPath(member).name for member in archive.namelist()]
-    return [name for name in names if SHARED_LIBRARY.search(name)]
+    members = wheel_format.load(wheel).members
+    return [PurePosixPath(name).name for name in members if names.SHARED_LIBRARY.search(name)]
 
 
 def _use_vendored_runtime(
     wheel: Path, supplied: list[str], scratch: Path, log: Path | None
 ) -> Path:
     """Point a thin wheel at the compiler's runtime under the names it has in the library wheel."""
-    mangled = {
-        f"{match[1]}.dll".lower(): name
-        for name in supplied
-        if (match := re.fullmatch(r"(.+)-[0-9a-f]{32}\.dll", name))
-    }
+    mangled = {names.unmangled(name).lower(): name for name in supplied}
+    mangled = {old: new for old, new in mangled.items() if old != new.lower()}
     with zipfile.ZipFile(wheel) as source, zipfile.ZipFile(scratch / wheel.name, "w") as copy:
         for member in source.infolist():
             file = Path(source.extract(member, scratch / "files"))
@@ -125,5 +121,4 @@ def _use_vendored_runtime(
 
 
 def _needed_dlls(file: Path) -> list[str]:
-    with file.open("rb") as stream:
-        return [name.lower() for name in pe.read(stream).needed]
+    return [name.lower() for name in reader.read_path(file).needed]

@@ -1,18 +1,16 @@
 """A library wheel's bill of materials, in CycloneDX 1.6 (PEP 770)."""
 
-import re
 from email.message import Message
 from typing import Any
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from splitwheel.plan import Target
+from splitwheel_backend.model.builds import LibraryBuild
+from splitwheel_backend.model.names import SHARED_LIBRARY
 
-SHARED_LIBRARY = re.compile(r"\.(dll|dylib|so(\.\w+)*)$")
 
-
-def sbom(target: Target, metadata: Message, sha256: dict[str, str]) -> dict[str, Any]:
+def sbom(target: LibraryBuild, metadata: Message, sha256: dict[str, str]) -> dict[str, Any]:
     """The libraries in the wheel, vendored ones included, and the wheels that it requires."""
     purl = f"pkg:pypi/{canonicalize_name(metadata['Name'])}@{metadata['Version']}"
     wheel: dict[str, Any] = {
@@ -35,17 +33,17 @@ def sbom(target: Target, metadata: Message, sha256: dict[str, str]) -> dict[str,
         if SHARED_LIBRARY.search(name)
     ]
     components += map(_required, metadata.get_all("Requires-Dist", []))
-    toolkit = {"type": "application", "name": "CUDA Toolkit", "version": target.toolkit}
+    toolkit = {"type": "application", "name": "CUDA Toolkit", "version": target.variant.toolkit}
     return {
         "bomFormat": "CycloneDX",
         "specVersion": "1.6",
         "version": 1,
         "metadata": {
             "component": wheel,
-            "tools": {"components": [toolkit] if target.toolkit else []},
+            "tools": {"components": [toolkit] if target.variant.toolkit else []},
         },
         "components": components,
-        "dependencies": [{"ref": purl, "dependsOn": [each["bom-ref"] for each in components]}],
+        "dependencies": [{"ref": purl, "dependsOn": [item["bom-ref"] for item in components]}],
     }
 
 

@@ -1,9 +1,6 @@
 """Writes a repaired wheel's final form: the same bytes on every run, and an SBOM if wanted."""
 
-import base64
-import csv
 import hashlib
-import io
 import json
 import os
 import re
@@ -13,7 +10,8 @@ from email.parser import BytesHeaderParser
 from pathlib import Path
 
 from splitwheel.build.sbom import sbom
-from splitwheel.plan import Target
+from splitwheel_backend.model import record
+from splitwheel_backend.model.builds import LibraryBuild
 
 _EARLIEST_ZIP_TIME = 315532800  # 1980-01-01
 
@@ -23,7 +21,7 @@ def epoch() -> int:
     return max(int(chosen) if chosen.isdigit() else 0, _EARLIEST_ZIP_TIME)
 
 
-def seal(wheel: Path, destination: Path, target: Target, *, with_sbom: bool) -> Path:
+def seal(wheel: Path, destination: Path, target: LibraryBuild, *, with_sbom: bool) -> Path:
     sealed = destination / wheel.name
     with zipfile.ZipFile(wheel) as source, zipfile.ZipFile(sealed, "w") as archive:
         members = [member for member in source.infolist() if not member.is_dir()]
@@ -52,16 +50,5 @@ def seal(wheel: Path, destination: Path, target: Target, *, with_sbom: bool) -> 
             digests = {name: digest.hex() for name, (digest, _) in hashes.items()}
             document = json.dumps(sbom(target, metadata, digests), indent=2) + "\n"
             add(f"{info}/sboms/splitwheel.cdx.json", document.encode())
-        add(f"{info}/RECORD", _record(hashes, f"{info}/RECORD"))
+        add(f"{info}/RECORD", record.render(hashes, f"{info}/RECORD"))
     return sealed
-
-
-def _record(hashes: dict[str, tuple[bytes, int]], own_name: str) -> bytes:
-    text = io.StringIO()
-    rows = csv.writer(text, lineterminator="\n")
-    for name, (digest, size) in hashes.items():
-        rows.writerow(
-            [name, "sha256=" + base64.urlsafe_b64encode(digest).decode().rstrip("="), size]
-        )
-    rows.writerow([own_name, "", ""])
-    return text.getvalue().encode()

@@ -4,13 +4,14 @@ import filecmp
 import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from splitwheel import cache, config
-from splitwheel.config import Package, Project
+from splitwheel import cache
 from splitwheel.sources import copy_link, files_of
+from splitwheel_backend.model import projects
+from splitwheel_backend.model.projects import Package, Project
 
 _CONFIGURATION = (".cmake", ".in", "CMakeLists.txt", ".toml", "dependencies.yaml", "VERSION")
 _PATCH = re.compile(r"(^|/)patch(es)?/|\.(patch|diff)$")
@@ -26,19 +27,22 @@ class Stage:
     patches: str
 
 
-def stage(project: Project, folder: Path) -> Stage:
-    """Make `folder` mirror the project. Files that did not change keep their times."""
+def stage(
+    project: Project, folder: Path, changes: Mapping[Path, bytes | None] | None = None
+) -> Stage:
+    """Make `folder` mirror the project. Files that did not change keep their times.
+
+    `changes` gives other content for some of the project's paths, or None to leave one out.
+    """
     trees = [project.root, *_named_paths(project.library), *_named_paths(project.thin)]
     base = Path(os.path.commonpath(trees))
     files = {file.relative_to(base): file for tree in trees for file in files_of(tree)}
-    # The tools that read these do not all take a byte-order mark.
-    typed = {
-        project.root / "VERSION",
-        project.root / "dependencies.yaml",
-        *(package.folder / "pyproject.toml" for package in (project.library, project.thin)),
-    }
-    backend = project.library.folder.glob("_backend/*.*")  # whatever .gitignore says of *.cmake
-    files |= {file.relative_to(base): file for file in (*typed, *backend)}
+    # These are staged even if git ignores them.
+    always = [project.root / projects.VERSION, project.root / projects.DEPENDENCIES]
+    always += [package.file for package in project.packages]
+    contents = {file: file.read_bytes() for file in always} | dict(changes or {})
+    files |= {file.relative_to(base): file for file in contents}
+    files = {name: file for name, file in files.items() if contents.get(file, b"") is not None}
     # A link with staged files beneath it must become a folder, or we would write through it.
     for parent in {parent for name in files for parent in name.parents}:
         files.pop(parent, None)
@@ -47,8 +51,8 @@ def stage(project: Project, folder: Path) -> Stage:
     for name, file in sorted(files.items()):
         copy = folder / name
         copy.parent.mkdir(parents=True, exist_ok=True)
-        if file in typed:
-            _write_if_changed(copy, config.read_text(file).encode())
+        if (content := contents.get(file)) is not None:
+            _write_if_changed(copy, content)
         elif file.is_symlink():
             copy_link(file, copy, base)
         else:
@@ -60,7 +64,9 @@ def stage(project: Project, folder: Path) -> Stage:
     # A link that points elsewhere changes no file's time.
     layout = [(file, file.is_symlink() and file.readlink()) for file in staged]
     fingerprint = cache.digest(patches, settings, ascii(layout))
-    return Stage(folder, config.load(folder / project.root.relative_to(base)), fingerprint, patches)
+    return Stage(
+        folder, projects.load(folder / project.root.relative_to(base)), fingerprint, patches
+    )
 
 
 def _digest(files: Iterable[Path]) -> str:
@@ -69,17 +75,17 @@ def _digest(files: Iterable[Path]) -> str:
 
 def _named_paths(package: Package) -> list[Path]:
     """What a package builds from by a relative path, which may lie outside the project."""
-    settings = package.pyproject.get("tool", {}).get("scikit-build", {})
+    settings = package.tool("scikit-build")
     wheel = settings.get("wheel", {})
     packages = wheel.get("packages", [])
     named = [
         settings.get("cmake", {}).get("source-dir", "."),
         *(packages.values() if isinstance(packages, dict) else packages),
         *wheel.get("force-include", ()),
-        *package.pyproject.get("tool", {}).get("splitwheel", {}).get("extra-sources", ()),
+        *package.tool("splitwheel").get("extra-sources", ()),
     ]
-    relative = [each for each in named if not Path(each).is_absolute()]
-    paths = [Path(os.path.normpath(package.folder / each)) for each in relative]
+    relative = [entry for entry in named if not Path(entry).is_absolute()]
+    paths = [Path(os.path.normpath(package.folder / entry)) for entry in relative]
     return [path for path in paths if path.exists()]
 
 

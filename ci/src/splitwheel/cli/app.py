@@ -5,12 +5,15 @@ import signal
 import sys
 from importlib import import_module
 from types import FrameType
+from typing import Annotated
 
 import typer
 
 from splitwheel import cache
-from splitwheel.cli.output import print_error
+from splitwheel.cli.options import VerboseOption
+from splitwheel.cli.output import print_error, say
 from splitwheel.errors import SplitwheelError
+from splitwheel_backend.model.version import VERSION
 
 # Each is a module of this package with a function of the same name.
 _VERBS = ("build", "verify", "audit", "init", "toolkit", "matrix", "hook")
@@ -26,7 +29,13 @@ def _app(arguments: list[str]) -> typer.Typer:
     )
 
     @app.callback()
-    def splitwheel() -> None:
+    def splitwheel(
+        _version: Annotated[
+            bool,
+            typer.Option("--version", callback=_show_version, help="Print the version and exit."),
+        ] = False,
+        _verbose: VerboseOption = False,
+    ) -> None:
         """Build, audit and verify split wheels: a library and a thin wheel per CUDA major."""
 
     # Importing every verb would double the start-up time of the one that is asked for.
@@ -37,6 +46,12 @@ def _app(arguments: list[str]) -> typer.Typer:
         else:
             app.command()(verb)
     return app
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        say(f"splitwheel {VERSION}")
+        raise typer.Exit
 
 
 def _exit_on_signal(number: int, _frame: FrameType | None) -> None:

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from splitwheel import config, platforms
 from splitwheel.cli import output
-from splitwheel.cli.options import JsonOption, PlatformOption
+from splitwheel.cli.options import JsonOption, PlatformOption, VerboseOption
 from splitwheel.errors import InputError, SplitwheelError
+from splitwheel_backend.model import platforms, projects
 
 
 def audit(
@@ -53,6 +53,7 @@ def audit(
     markdown: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Append the size table to a file.")
     ] = None,
+    _verbose: VerboseOption = False,
 ) -> None:
     """Will these wheels load, on which GPUs, and where do their bytes go?"""
     from splitwheel.audit import gpus, run, views
@@ -64,7 +65,7 @@ def audit(
         if file.suffix == ".whl" or file.is_dir():
             raise InputError(f"A report cannot be written to {file}.", "Name a file of its own.")
     options = run.Options(
-        project=config.load(project) if project else config.find(Path.cwd()),
+        project=projects.load(project) if project else projects.find(Path.cwd()),
         project_is_named=project is not None,
         machine=gpus.Machine.parse(gpu, driver),
         platform=platforms.named(platform) if platform else None,
@@ -93,7 +94,7 @@ def _write(path: Path, mode: str, text: str) -> None:
         raise InputError(f"Cannot write {path}: {error.strerror}.", "Name another file.") from error
 
 
-def gate(wheels: Sequence[Path], project: config.Project) -> None:
+def gate(wheels: Sequence[Path], project: projects.Project) -> None:
     """Print what is wrong with a project's fresh wheels, and raise if any of it is an error."""
     from splitwheel.audit import run
     from splitwheel.cli import audit_report

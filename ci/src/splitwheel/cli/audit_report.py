@@ -4,12 +4,12 @@ from rich.console import Console, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from splitwheel import nvidia
 from splitwheel.audit import views
 from splitwheel.audit.findings import Group, grouped, listed, readable
 from splitwheel.audit.gpus import Machine
 from splitwheel.audit.report import Part, Report, WheelReport
 from splitwheel.cli.output import err, out
+from splitwheel_backend.model.gpus import capability
 
 _STYLES = {
     **dict.fromkeys(("error", "partial", "dead", "missing"), "red"),
@@ -82,9 +82,9 @@ def _wheel(wheel: WheelReport, machine: Machine) -> None:
     facts += f"{readable(wheel.installed_bytes)} installed"
     facts += f"; driver {wheel.driver} or later" if wheel.driver else ""
     if machine.sm:
-        status = wheel.gpus.get(nvidia.capability(machine.sm))
+        status = wheel.gpus.get(capability(machine.sm))
         answer = views.MARKS[status][1] if status else "it has no GPU code"
-        facts += f"; on {nvidia.capability(machine.sm)}: {answer}"
+        facts += f"; on {capability(machine.sm)}: {answer}"
     _indented(out, _text(facts))
     tables = [_suppliers(wheel), _grid([(r.title, r) for r in views.rows(wheel)], wheel)]
     for table in (*tables, _sizes(wheel), _savings(wheel)):

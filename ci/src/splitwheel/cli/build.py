@@ -8,12 +8,12 @@ from rich import box
 from rich.filesize import decimal
 from rich.table import Column, Table
 
-from splitwheel import config, plan
 from splitwheel.build import pipeline
 from splitwheel.cli.audit import gate
-from splitwheel.cli.options import PlatformOption, ProjectOption, chosen_platform
+from splitwheel.cli.options import PlatformOption, ProjectOption, VerboseOption, chosen_platform
 from splitwheel.cli.output import TerminalProgress, out, say
 from splitwheel.cli.verify import verify_and_report
+from splitwheel_backend.model import builds, projects
 
 
 def build(
@@ -33,10 +33,11 @@ def build(
     cibuildwheel: Annotated[
         bool, typer.Option("--cibuildwheel", help="Let cibuildwheel build and test the wheels.")
     ] = False,
+    _verbose: VerboseOption = False,
 ) -> None:
     """Build, repair and audit a library wheel and a thin wheel for each variant."""
-    loaded = config.load(project)
-    targets = plan.select(loaded, variants or [], chosen_platform(platform))
+    loaded = projects.load(project)
+    targets = builds.select(loaded, variants or [], chosen_platform(platform))
     options = pipeline.Options(folder, not no_cache, cibuildwheel)
     results = pipeline.build(targets, options, lambda pair: gate(pair, loaded), TerminalProgress())
     _print_table(results, folder, cached=not no_cache)

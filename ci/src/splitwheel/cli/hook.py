@@ -1,21 +1,18 @@
 """`splitwheel hook`: the steps that cibuildwheel and the generated workflows call."""
 
-import shutil
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from splitwheel import config, installer
+from splitwheel import installer
 from splitwheel import verify as verifier
 from splitwheel.build import cibuildwheel, job
 from splitwheel.build.repair import repair as repair_wheel
-from splitwheel.cli.options import ProjectOption
-from splitwheel.cli.output import TerminalProgress, say
+from splitwheel.cli import release
+from splitwheel.cli.output import TerminalProgress
 from splitwheel.cli.verify import conclude
-from splitwheel.errors import InputError
-from splitwheel.formats import wheel as wheels
-from splitwheel.templates.backend.naming import split_name
+from splitwheel_backend.model import job as jobs
 
 hook = typer.Typer(help="Steps for cibuildwheel and the generated workflows.")
 
@@ -26,9 +23,10 @@ Python = Annotated[Path, typer.Option(envvar="SPLITWHEEL_PYTHON")]
 @hook.command()
 def prepare(staged: Staged) -> None:
     """Find the toolchain, and tell the backend what to build."""
-    target, library, use_cache = cibuildwheel.take_over(staged)
+    target, library, handover = cibuildwheel.take_over(staged)
     toolchain = job.toolchain_for(target, TerminalProgress())
-    job.write(job.job_for(target, toolchain, library, use_cache=use_cache), target)
+    todo = job.job_for(target, toolchain, library, use_cache=handover.use_cache)
+    jobs.write(todo, target.project.root, handover.job_schema)
 
 
 @hook.command()
@@ -54,19 +52,4 @@ def test(wheel: Path, staged: Staged, python: Python) -> None:
     conclude(verifier.check_wheels(pair, python, TerminalProgress()), strict=False)
 
 
-@hook.command()
-def sort(folder: Path, destination: Path, project: ProjectOption = Path()) -> None:
-    """Copy wheels into DESTINATION/library and DESTINATION/thin, to be uploaded in that order."""
-    loaded = config.load(project)
-    kinds = {loaded.library.normalised: "library", loaded.thin.normalised: "thin"}
-    if destination.exists() and any(destination.iterdir()):
-        raise InputError(f"{destination} is not empty.", "Name a new folder.")
-    placed = {}
-    for file in verifier.wheels_in(folder):
-        kind = kinds.get(split_name(wheels.load(file).name)[0])
-        if kind is None:
-            raise InputError(f"{file} is not a wheel of this project.", f"Remove it from {folder}.")
-        placed[file] = destination / kind
-    for file, place in placed.items():
-        place.mkdir(parents=True, exist_ok=True)
-        say(str(shutil.copy(file, place)))
+hook.command()(release.sort)

@@ -6,13 +6,20 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from splitwheel import config
-from splitwheel.cli.options import ProjectOption
+from splitwheel.cli.options import ProjectOption, VerboseOption
 from splitwheel.cli.output import TerminalProgress, say
 from splitwheel.errors import InputError, SplitwheelError
+from splitwheel_backend.model.names import distribution_name
 
 if TYPE_CHECKING:
+    from splitwheel.init.managed import Outcome
     from splitwheel.init.render import Draft
+
+# The options of each of init's forms.
+_BACKEND = {"--splitwheel-from", "--vendor"}
+_CREATE = {"NAME", "--source", "--out", "--variants", "-D", "--python", *_BACKEND}
+_CHECK = {"--check"}
+_UPDATE = {"--update", "--force", *_BACKEND}
 
 
 def init(
@@ -44,22 +51,45 @@ def init(
     ] = None,
     splitwheel_from: Annotated[
         str | None,
-        typer.Option(metavar="URL", help="Where the workflows install splitwheel from."),
+        typer.Option(metavar="URL", help="Where the workflows and plain pip get splitwheel."),
     ] = None,
+    vendor: Annotated[
+        bool, typer.Option("--vendor", help="Keep a copy of the backend in the repository.")
+    ] = False,
     check: Annotated[bool, typer.Option("--check", help="Fail if a managed file differs.")] = False,
     update: Annotated[bool, typer.Option("--update", help="Refresh the managed files.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Let --update discard edits.")] = False,
     project: ProjectOption = Path(),
+    _verbose: VerboseOption = False,
 ) -> None:
     """Wrap a CMake library in a library package and a thin package, or refresh managed files."""
-    creating = any((name, source, folder, variants, defines, python, splitwheel_from))
-    if check != update and not creating and (update or not force):
-        _refresh(config.load(project), update=update, force=force)
-    elif name is not None and source and folder and not (check or update or force):
-        from splitwheel.init import create, request
+    from splitwheel.init import create, managed, request
 
+    given = {
+        "NAME": name is not None,
+        "--source": source,
+        "--out": folder,
+        "--variants": variants,
+        "-D": defines,
+        "--python": python,
+        "--splitwheel-from": splitwheel_from is not None,
+        "--vendor": vendor,
+        "--check": check,
+        "--update": update,
+        "--force": force,
+    }
+    used = {option for option, value in given.items() if value}
+    if check and used <= _CHECK:
+        _report_check(managed.check(project))
+    elif update and used <= _UPDATE:
+        origin = splitwheel_from and splitwheel_from.strip()
+        progress = TerminalProgress()
+        _report_update(
+            managed.update(project, force=force, source=origin, vendor=vendor, progress=progress)
+        )
+    elif name is not None and source and folder and used <= _CREATE:
         asked = request.parse(
-            name, source, folder, variants, defines or [], python, splitwheel_from
+            name, source, folder, variants, defines or [], python, splitwheel_from, vendor=vendor
         )
         _report(create.create(asked, TerminalProgress()))
     else:
@@ -67,29 +97,38 @@ def init(
             "These arguments do not make one of init's forms.",
             "  splitwheel init NAME --source CMAKE_DIR --out DIR [OPTION]...\n"
             "  splitwheel init --check [--project DIR]\n"
-            "  splitwheel init --update [--force] [--project DIR]",
+            "  splitwheel init --update [--force] [--splitwheel-from URL] [--vendor] "
+            "[--project DIR]",
         )
 
 
-def _refresh(project: config.Project, *, update: bool, force: bool) -> None:
-    from splitwheel.init import managed
+def _list(outcome: "Outcome") -> None:
+    for item in outcome.drift:
+        say(f"{item.state:>9}  {item.file.relative_to(outcome.root).as_posix()}")
+    if not outcome.drift:
+        say("The managed files are up to date.")
 
-    found = managed.update(project, force=force) if update else managed.drift(project)
-    for each in found:
-        say(f"{each.state:>9}  {each.file.relative_to(project.root).as_posix()}")
-    if found and not update:
+
+def _report_check(outcome: "Outcome") -> None:
+    _list(outcome)
+    if outcome.drift:
         raise SplitwheelError(
             "The managed files differ from this splitwheel's.", "Run `splitwheel init --update`."
         )
-    say("Updated the files above." if found else "The managed files are up to date.")
+
+
+def _report_update(outcome: "Outcome") -> None:
+    _list(outcome)
+    if outcome.drift:
+        say("\n".join(["Updated the files above.", *outcome.notes]))
 
 
 def _report(draft: "Draft") -> None:
-    from splitwheel.init import advice
+    from splitwheel.init import advice, backend
 
     layout = draft.layout
     for variant, facts in advice.found(draft):
-        say(f"lib{draft.request.name}-{variant} {draft.version}")
+        say(f"{distribution_name(draft.request.library, variant)} {draft.version}")
         say("".join(f"  {label:<12} {text}\n" for label, text in facts.items()))
     written = [
         f"{layout.library.name}/",
@@ -98,9 +137,13 @@ def _report(draft: "Draft") -> None:
         *(() if layout.version else ["VERSION"]),
         layout.readme.relative_to(layout.root).as_posix(),
         ".github/workflows/",
+        *([f"{backend.VENDORED}/"] if draft.request.vendor else ()),
     ]
     say(f"Wrote in {advice.shown(layout.root)}: {' '.join(written)}")
-    for title, items in (("Mind", advice.warnings(draft)), ("Next", [*advice.next_steps(draft)])):
+    for title, items in (
+        ("Warnings", advice.warnings(draft)),
+        ("Next", [*advice.next_steps(draft)]),
+    ):
         if items:
             say(f"\n{title}:")
         for item in items:

@@ -8,18 +8,18 @@ from typing import Any
 from rich import box
 from rich.table import Table
 
-from splitwheel import config, nvidia, plan
-from splitwheel.cli.options import JsonOption, ProjectOption
+from splitwheel.cli.options import JsonOption, ProjectOption, VerboseOption
 from splitwheel.cli.output import out
-from splitwheel.plan import Target
-from splitwheel.templates.backend import facts
-from splitwheel.templates.backend.naming import cuda_major
+from splitwheel_backend.model import builds, gpus, projects
+from splitwheel_backend.model.builds import LibraryBuild
 
 
-def matrix(project: ProjectOption = Path(), as_json: JsonOption = False) -> None:
+def matrix(
+    project: ProjectOption = Path(), as_json: JsonOption = False, _verbose: VerboseOption = False
+) -> None:
     """List the pairs of wheels that the project builds, with their GPUs and driver floors."""
-    loaded = config.load(project)
-    rows = [_row(target) for target in plan.matrix(loaded)]
+    loaded = projects.load(project)
+    rows = [_row(target) for target in builds.matrix(loaded)]
     if as_json:
         # One line and no other key, so that GitHub Actions takes it as a job's matrix.
         sys.stdout.write(json.dumps({"include": rows}) + "\n")
@@ -40,31 +40,29 @@ def matrix(project: ProjectOption = Path(), as_json: JsonOption = False) -> None
     out.print(f"{loaded.library.name} and {loaded.thin.name} {loaded.version}: {len(rows)} pairs.")
 
 
-def _row(target: Target) -> dict[str, Any]:
-    architectures = target.settings.architectures
-    sass, ptx = facts.split_architectures(architectures)
-    major = cuda_major(target.variant)
+def _row(target: LibraryBuild) -> dict[str, Any]:
+    variant = target.variant
     return {
-        "variant": target.variant,
+        "variant": variant.name,
         "platform": target.platform.name,
         "runner": target.platform.github_runner,
-        "library": target.library_name,
-        "thin": target.thin_name,
-        "toolkit": target.toolkit,
-        "driver": nvidia.driver_floor(major, target.platform.system) if major else None,
-        "sass": sass,
-        "ptx": ptx,
+        "library": target.distribution,
+        "thin": target.thin_distribution,
+        "toolkit": variant.toolkit,
+        "driver": variant.driver_floor(target.platform.system),
+        "sass": variant.sass,
+        "ptx": variant.ptx,
         "gpus": [
             {"name": generation.name, "capability": generation.capability, "by": how}
-            for generation in nvidia.GENERATIONS
-            if (how := nvidia.coverage(architectures, generation.sm)) != "none"
+            for generation in gpus.GENERATIONS
+            if (how := variant.coverage(generation.sm)) in ("native", "ptx")
         ],
     }
 
 
-def _describe(gpus: list[dict[str, str]]) -> str:
+def _describe(served: list[dict[str, str]]) -> str:
     parts = []
     for how, label in (("native", ""), ("ptx", "by PTX: ")):
-        if names := dict.fromkeys(gpu["name"] for gpu in gpus if gpu["by"] == how):
+        if names := dict.fromkeys(gpu["name"] for gpu in served if gpu["by"] == how):
             parts.append(label + ", ".join(names))
     return "; ".join(parts) or "-"

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from splitwheel import platforms
+from splitwheel.cli import output
+from splitwheel_backend.model import platforms
 
 ProjectOption = Annotated[
     Path, typer.Option("--project", metavar="DIR", help="The project, or any folder inside it.")
@@ -20,6 +21,15 @@ PlatformOption = Annotated[
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
+VerboseOption = Annotated[
+    bool,
+    typer.Option(
+        "-v",
+        "--verbose",
+        callback=lambda is_on: output.show_commands() if is_on else None,
+        help="Show each command that runs, and what it prints.",
+    ),
+]
 
 
 def chosen_platform(name: str | None) -> platforms.Platform:

@@ -1,14 +1,17 @@
 """The terminal. Results go to standard output; progress and errors to standard error."""
 
 import json
+import logging
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
 from rich.console import Console
+from rich.status import Status
 from rich.text import Text
 
+from splitwheel import process
 from splitwheel.errors import SplitwheelError
 from splitwheel.progress import Progress
 
@@ -45,23 +48,49 @@ def print_error(error: SplitwheelError) -> None:
         err.print(printable(error.remedy), soft_wrap=True)
 
 
+class _Trace(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        err.print(Text(printable(record.getMessage()), "dim"), soft_wrap=True)
+
+
+def show_commands() -> None:
+    process.TRACE.handlers = [_Trace()]
+    process.TRACE.setLevel(logging.DEBUG)
+
+
 class TerminalProgress(Progress):
-    """A spinner on a terminal; in a log, a line when a step starts and one when it ends."""
+    """A spinner on a terminal. In a log, lines: a step's start, how far it is, and its end."""
+
+    SECONDS_BETWEEN_LINES = 10.0
 
     def __init__(self) -> None:
-        self._depth = 0
+        self._steps: list[tuple[str, Status | None]] = []
+        self._last_line = 0.0
 
     @contextmanager
     def step(self, title: str) -> Iterator[None]:
-        title = "  " * self._depth + printable(title)
-        started = time.monotonic()
-        if not err.is_terminal:
+        title = "  " * len(self._steps) + printable(title)
+        started = self._last_line = time.monotonic()
+        spinner = err.status(Text(title)) if err.is_terminal else None
+        if not spinner:
             err.print(f"...  {title}", soft_wrap=True)
-        self._depth += 1
+        self._steps.append((title, spinner))
         try:
-            with err.status(Text(title)) if err.is_terminal else nullcontext():
+            with spinner or nullcontext():
                 yield
         finally:
-            self._depth -= 1
+            self._steps.pop()
         seconds = f" ({time.monotonic() - started:.1f} s)"
         err.print(Text.assemble(("done ", "green"), title, (seconds, "dim")), soft_wrap=True)
+
+    def advance(self, done: int, total: int) -> None:
+        title, spinner = self._steps[-1]
+        text = f"{title}: {done} of {total}"
+        if spinner:
+            spinner.update(Text(text))
+        elif time.monotonic() - self._last_line >= self.SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            err.print(f"...  {text}", soft_wrap=True)
+
+    def warn(self, message: str) -> None:
+        err.print(Text.assemble(("warning: ", "yellow"), printable(message)), soft_wrap=True)

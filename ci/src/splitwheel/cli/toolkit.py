@@ -6,14 +6,13 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from splitwheel import config, nvidia, plan
 from splitwheel.build.job import toolchain_for
-from splitwheel.cli.options import JsonOption, PlatformOption, chosen_platform
+from splitwheel.cli.options import JsonOption, PlatformOption, VerboseOption, chosen_platform
 from splitwheel.cli.output import TerminalProgress, out, print_json, printable, say
-from splitwheel.errors import InputError
-from splitwheel.platforms import Platform
 from splitwheel.toolkit import Toolchain, compilers, discovery, toolchain, toolchain_with
 from splitwheel.toolkit.model import Part, dotted
+from splitwheel_backend.model import builds, projects, variants
+from splitwheel_backend.model.platforms import Platform
 
 
 def toolkit(
@@ -36,6 +35,7 @@ def toolkit(
         ),
     ] = None,
     json: JsonOption = False,
+    _verbose: VerboseOption = False,
 ) -> None:
     """Show a build's compilers and how each part was found. Downloads what is missing."""
     target = chosen_platform(platform)
@@ -48,18 +48,14 @@ def toolkit(
 
 def _toolchain(variant: str | None, platform: Platform, folder: Path | None) -> Toolchain:
     progress = TerminalProgress()
-    project = config.load(folder) if folder else None
+    project = projects.load(folder) if folder else None
     if variant is None:
         compilers.check_buildable(platform, cuda=True)
         return toolchain_with(discovery.find(platform, None, (), progress), platform, progress)
-    if project := project or config.find(Path()):
-        (target,) = plan.select(project, [variant], platform)
+    if project := project or projects.find(Path()):
+        (target,) = builds.select(project, [variant], platform)
         return toolchain_for(target, progress)
-    if variant not in nvidia.variant_names():
-        valid = ", ".join(nvidia.variant_names())
-        raise InputError(f"Unknown variant {variant!r}.", f"Use one of: {valid}.")
-    release = None if variant == "cpu" else nvidia.default_toolkit(variant)
-    return toolchain(platform, release, (), progress)
+    return toolchain(platform, variants.named(variant).toolkit, (), progress)
 
 
 def _parts(found: Toolchain) -> list[Part]:

@@ -12,7 +12,7 @@ import typer
 from rich.table import Table
 from rich.text import Text
 
-from splitwheel.cli.options import JsonOption
+from splitwheel.cli.options import JsonOption, VerboseOption
 from splitwheel.cli.output import TerminalProgress, out, print_json, printable
 
 if TYPE_CHECKING:
@@ -35,6 +35,7 @@ def verify(
         typer.Option("--python", metavar="EXE", help="Run on this interpreter too. Repeatable."),
     ] = None,
     as_json: JsonOption = False,
+    _verbose: VerboseOption = False,
 ) -> None:
     """Install each pair into clean environments, and run it."""
     from splitwheel import verify as verifier  # here, so that other verbs start sooner
@@ -61,16 +62,14 @@ def conclude(report: Report, *, strict: bool, as_json: bool = False) -> None:
 
 
 def _table(report: Report) -> Table:
-    names = sorted(
-        dict.fromkeys(run.name for run in report.runs),
-        key=lambda name: (name != "newest", name != "lowest", name.startswith("GPU")),
-    )
+    kinds = {run.name: run.kind for run in report.runs}
+    names = sorted(kinds, key=lambda name: kinds[name].value)
     table = Table(box=None, pad_edge=False, header_style="bold")
     for title in ("Pair", "Platform", *names):
         table.add_column(Text(printable(title)), overflow="fold")
     for pair in report.pairs:
         runs = {run.name: run for run in report.runs if run.pair is pair}
-        emulator = runs["newest"].emulator
+        emulator = next(iter(runs.values())).emulator
         table.add_row(
             f"{pair.top.name} {pair.top.version}",
             pair.platform.name + (f" ({emulator})" if emulator else ""),
@@ -82,7 +81,7 @@ def _table(report: Report) -> Table:
 def _cell(run: Run | None) -> Text:
     if run is None:
         return Text("-", "dim")
-    shows_version = run.status != "skipped" and run.name.endswith(("newest", "lowest", "GPU"))
+    shows_version = run.status != "skipped" and run.kind.chooses_versions
     version = next(iter(run.nvidia.values()), "") if shows_version else ""
     return Text.assemble(_CELLS[run.status], printable(f" {version}".rstrip()))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import IO, Literal
 
-from splitwheel.formats.binary import FormatError, Section, Source
+from splitwheel_backend.binary.base import FormatError, Section, Source
 
 MAX_ENTRIES = 500_000
 

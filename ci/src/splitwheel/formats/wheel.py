@@ -18,7 +18,7 @@ from packaging.tags import Tag
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
-from splitwheel.formats.binary import FormatError
+from splitwheel_backend.binary.base import FormatError
 
 MAX_MEMBERS = 200_000
 MAX_MEMBER_BYTES = 8 * 2**30

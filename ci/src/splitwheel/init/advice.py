@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path, PurePath
 
 from splitwheel import process
-from splitwheel.init import cuda
+from splitwheel.init import backend, cuda
 from splitwheel.init.render import UNKNOWN_VERSION, Draft
 from splitwheel.init.trial import Trial, assignment
+from splitwheel_backend.model.names import CPU
 
 # The manylinux policy, the driver and NVIDIA's static archives supply these.
 _SUPPLIED = re.compile(
@@ -51,7 +52,7 @@ def warnings(draft: Draft) -> list[str]:
 
 def _about_the_build(draft: Draft, variant: str, trial: Trial) -> Iterator[str]:
     survey = trial.survey
-    if survey.cuda_options and not draft.request.variants and [*draft.findings.trials] == ["cpu"]:
+    if survey.cuda_options and not draft.request.variants and [*draft.findings.trials] == [CPU]:
         yield f"With -Dcuda:{survey.cuda_options[0]}=ON, init would add CUDA variants."
     for path in survey.missing:
         yield (
@@ -90,9 +91,16 @@ def _about_the_project(draft: Draft) -> Iterator[str]:
         yield "No licence file was found. Add one to wheel.force-include in both pyproject.toml."
     if not request.origin:
         yield (
-            "The workflows stop until they know where to install splitwheel from. Set "
-            "tool.splitwheel.source to a URL, then run `splitwheel init --update`."
+            f"The workflows{'' if request.vendor else ' and plain pip'} stop until they know where "
+            "to get splitwheel. Run `splitwheel init --update --splitwheel-from URL`."
         )
+    elif not backend.Choice(request.origin, request.vendor).serves_pip:
+        yield (
+            f"Plain pip cannot get the backend from {request.origin}. Give a URL with "
+            "--splitwheel-from, or keep a copy: `splitwheel init --update --vendor`."
+        )
+    elif "file://" in request.origin:
+        yield f"Only this machine can get splitwheel from {request.origin}. Others need a URL."
     if not request.source.is_relative_to(layout.root):
         yield (
             f"{request.source} is outside the project, so the workflows will not have it. "
@@ -108,8 +116,7 @@ def _about_the_project(draft: Draft) -> Iterator[str]:
     ):
         yield "GitHub reads workflows only at the top of a repository, so it will not run these."
     if shutil.which("git"):
-        library = layout.library.name
-        folders = [f"{library}/", f"{layout.thin.name}/", f"{library}/_backend/wheel.cmake"]
+        folders = [f"{layout.library.name}/", f"{layout.thin.name}/", *draft.route.files]
         command = ["git", "check-ignore", "--", "dependencies.yaml", *folders]
         ignored = process.run(command, cwd=layout.root, check=False).stdout.split()
         # A project that git ignores whole is staged whole.
@@ -118,7 +125,7 @@ def _about_the_project(draft: Draft) -> Iterator[str]:
 
 
 def next_steps(draft: Draft) -> Iterator[str]:
-    package, library = draft.package, f"lib{draft.request.module}"
+    package, library = draft.package, draft.request.library_module
     if package is None:
         core = draft.layout.thin / "src" / draft.request.module / "_core.pyx"
         yield f"Wrap the library's functions in {shown(core)}. The starter builds as it is."

@@ -24,7 +24,7 @@ def apply(changes: Mapping[Path, bytes | None]) -> None:
             # An emptied folder would still import, as a namespace package.
             shutil.rmtree(file.parent / "__pycache__", ignore_errors=True)
             with suppress(OSError):
-                file.parent.rmdir()
+                os.removedirs(file.parent)
 
 
 def _put(file: Path, content: bytes | None) -> None:

@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterable
 from pathlib import PurePath
 
-from splitwheel import nvidia
-from splitwheel.templates.backend import facts
-from splitwheel.templates.backend.naming import cuda_major
 from splitwheel.toolkit import pins
+from splitwheel_backend.model import gpus, nvidia, providers, variants
+from splitwheel_backend.model.names import cuda_major
 
 DEFAULT_VARIANTS = ("cu12", "cu13")
 
@@ -18,10 +17,13 @@ _PTX = 90
 
 def architectures(variant: str) -> list[str]:
     """Machine code for the first GPU of each major, which runs on the rest, and for Turing."""
-    buildable = nvidia.toolkit_targets(nvidia.default_toolkit(variant))
+    buildable = nvidia.toolkit_targets(variants.named(variant).toolkit or "")
     chosen: list[str] = []
-    for gpu in nvidia.GENERATIONS:
-        wanted = gpu.name == "Turing" or nvidia.coverage(chosen, gpu.sm) != "native"
+    for gpu in gpus.GENERATIONS:
+        wanted = (
+            gpu.name == "Turing"
+            or gpus.coverage(*gpus.split_architectures(chosen), gpu.sm) != "native"
+        )
         if wanted and gpu.sm >= _OLDEST_GPU and str(gpu.sm) in buildable:
             chosen.append(f"{gpu.sm}-real")
     return [*chosen, f"{_PTX}-virtual"]
@@ -30,7 +32,7 @@ def architectures(variant: str) -> list[str]:
 def component_of(library: str) -> str | None:
     """For "-lcublas", "CUDA::cublasLt" or a path to libcublas.so.12, "cublas"."""
     name = re.sub(r"^(-l|lib|CUDA::)", "", PurePath(library).name).lower()
-    matches = [each for each in facts.component_names() if name.startswith(each)]
+    matches = [each for each in providers.COMPONENTS if name.startswith(each)]
     return max(matches, key=len, default=None)
 
 
@@ -42,12 +44,12 @@ def requirements(variant: str, components: Iterable[str]) -> list[str]:
     """
     major = cuda_major(variant)
     assert major
-    built_with = pins.WHEELS[nvidia.default_toolkit(variant)] | pins.SEPARATE_WHEELS[str(major)]
+    built_with = pins.WHEELS[nvidia.MAJORS[major].toolkit] | pins.SEPARATE_WHEELS[str(major)]
     found = []
     for component in sorted(built_with.keys() & set(components)):
         distribution, version = built_with[component][0].split("==")
         floor = version.split(".")[:3]
-        if component == "cudart":
+        if component == providers.RUNTIME:
             floor = floor[:2] if major == 11 else [str(major), "0"]
         found.append(f"{distribution}>={'.'.join(floor)},<{int(floor[0]) + 1}")
     return sorted(found)

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from splitwheel import config
 from splitwheel.errors import InputError
 from splitwheel.init.request import Request
+from splitwheel_backend.model import files
 
 _LICENCE = re.compile(r"(LICEN[CS]E|COPYING|NOTICE)([._-][\w.-]+)?", re.I)
 
@@ -25,7 +25,7 @@ class Layout:
 
 def choose(request: Request) -> Layout:
     root = request.out
-    folders = [root / f"lib{request.name}", root / request.name]
+    folders = [root / request.library, root / request.name]
     if request.source.is_relative_to(root):
         # In the project's own repository these names are often taken by its sources.
         folders = [f.with_name(f"{f.name}-wheel") if os.path.lexists(f) else f for f in folders]
@@ -34,7 +34,7 @@ def choose(request: Request) -> Layout:
     readme = root / "README.md"
     if any(root.glob("[Rr][Ee][Aa][Dd][Mm][Ee]*")):
         readme = library / "README.md"
-    version = config.read_version(root / "VERSION") if os.path.lexists(root / "VERSION") else None
+    version = files.version(root / "VERSION") if os.path.lexists(root / "VERSION") else None
     return Layout(root, library, thin, readme, version, _licences(request))
 
 
@@ -56,7 +56,7 @@ def _licences(request: Request) -> list[Path]:
     folders = [request.source, *request.source.parents]
     tops = [each for each in folders if each == request.out or (each / ".git").exists()]
     for folder in folders[: folders.index(tops[0]) + 1] if tops else folders[:1]:
-        files = [f for f in sorted(folder.iterdir()) if _LICENCE.fullmatch(f.name) and f.is_file()]
-        if files:
-            return files
+        found = [f for f in sorted(folder.iterdir()) if _LICENCE.fullmatch(f.name) and f.is_file()]
+        if found:
+            return found
     return []

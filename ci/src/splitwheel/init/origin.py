@@ -1,13 +1,15 @@
-"""Where a project's workflows install splitwheel from: never an index, by name."""
+"""Where a project gets splitwheel and its backend: never an index, by name."""
 
 import json
 import re
 from importlib import metadata
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from splitwheel.errors import InputError
 
-_URL_OR_PATH = re.compile(r"(splitwheel\s*@\s*)?(git\+)?(https|ssh|file)://\S+|\.{0,2}/.+")
+_NAME = re.compile(r"^splitwheel\s*@\s*")
+_URL_OR_PATH = re.compile(rf"({_NAME.pattern})?(git\+)?(https|ssh|file)://\S+|\.{{0,2}}/.+")
 
 
 def checked(source: str) -> str:
@@ -27,14 +29,35 @@ def checked(source: str) -> str:
     return source
 
 
+def backend_requirement(source: str) -> str | None:
+    """What pip installs the backend of that splitwheel by, if `source` is a URL or absolute."""
+    url = Path(source).as_uri() if Path(source).is_absolute() else _NAME.sub("", source)
+    if "://" not in url:
+        return None
+    if urlsplit(url).path.endswith(".whl"):  # splitwheel's wheel bundles the backend
+        return f"splitwheel[backend] @ {url}"
+    if re.search(r"[#&]subdirectory=", url):
+        return "splitwheel-backend @ " + re.sub(
+            r"([#&]subdirectory=[^&]*?)/?(?=&|$)", r"\1/backend", url
+        )
+    return f"splitwheel-backend @ {url.rstrip('/')}/backend" if url.startswith("file:") else None
+
+
+def backend_folder(source: str) -> str | None:
+    """The folder that holds the backend's package, if `source` is a relative path to a checkout."""
+    is_folder = source.startswith(".") and not source.endswith((".whl", ".gz", ".zip"))
+    return f"{source.rstrip('/')}/backend/src" if is_folder else None
+
+
 def of_this_install() -> str:
-    """The remote URL that this splitwheel was installed from (PEP 610), or else nothing."""
+    """The URL that this splitwheel was installed from (PEP 610), or else nothing."""
     try:
         record = json.loads(metadata.distribution("splitwheel").read_text("direct_url.json") or "")
     except (metadata.PackageNotFoundError, ValueError):
         return ""
     url: str = record["url"]
-    if urlsplit(url).scheme not in ("https", "ssh"):
+    # A commit can be fetched again. A local folder or wheel may be gone tomorrow.
+    if urlsplit(url).scheme not in ("https", "ssh") and "vcs_info" not in record:
         return ""
     fragment = []
     if vcs := record.get("vcs_info"):

@@ -2,7 +2,6 @@
 
 import ast
 import re
-import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +9,8 @@ from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from splitwheel import config
 from splitwheel.errors import InputError
+from splitwheel_backend.model import files
 
 _OPENERS = {"CDLL", "PyDLL", "WinDLL", "LoadLibrary", "load_library", "dlopen"}
 
@@ -110,10 +109,7 @@ def _metadata(folder: Path) -> dict[str, Any]:
     """[project] of the pyproject.toml that the package has been built with."""
     for parent in folder.parents[:3]:
         if (file := parent / "pyproject.toml").is_file():
-            try:
-                return dict(tomllib.loads(config.read_text(file)).get("project", {}))
-            except tomllib.TOMLDecodeError as error:
-                raise InputError(f"{file} is not valid TOML: {error}.", "Correct it.") from error
+            return dict(files.toml(file).get("project", {}))
         if (parent / ".git").exists():
             break
     return {}

@@ -10,14 +10,18 @@ import jinja2
 import pydantic
 import tomlkit
 
-from splitwheel import config, platforms
-from splitwheel.config import Defines
+from splitwheel import wiring
 from splitwheel.errors import InputError
-from splitwheel.init import cuda, managed
+from splitwheel.init import cuda
+from splitwheel.init.backend import Route
 from splitwheel.init.layout import Layout
 from splitwheel.init.package import PythonPackage
 from splitwheel.init.request import Request
 from splitwheel.init.trial import ARCHITECTURES, Findings, Trial, is_on
+from splitwheel_backend.model import platforms, settings
+from splitwheel_backend.model.names import cuda_major
+from splitwheel_backend.model.settings import Defines
+from splitwheel_backend.model.version import VERSION
 
 CYTHON = "cython==3.3.2"
 UNKNOWN_VERSION = "0.0.0"
@@ -32,9 +36,10 @@ class Draft:
     findings: Findings
     package: PythonPackage | None
     version: str
+    route: Route
 
     def architectures(self, variant: str) -> list[str]:
-        if variant == "cpu":
+        if not cuda_major(variant):
             return []
         if given := self.request.defines_for(variant).get(ARCHITECTURES):
             return re.findall(r"[^;,\s]+", str(given))
@@ -51,7 +56,7 @@ class Draft:
 
     def nvidia(self, variant: str) -> list[str]:
         components = self.findings.trials[variant].components
-        return [] if variant == "cpu" else cuda.requirements(variant, components)
+        return cuda.requirements(variant, components) if cuda_major(variant) else []
 
 
 def owned_files(draft: Draft) -> dict[Path, bytes]:
@@ -79,7 +84,7 @@ def owned_files(draft: Draft) -> dict[Path, bytes]:
 
 def _environment() -> jinja2.Environment:
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("splitwheel.templates", "project"),
+        loader=jinja2.PackageLoader("splitwheel", "templates/project"),
         undefined=jinja2.StrictUndefined,
         keep_trailing_newline=True,
         trim_blocks=True,
@@ -132,9 +137,10 @@ def _context(draft: Draft) -> dict[str, object]:
         "common": common,
         "variants": variants,
         "cuda_libraries": sorted({name for each in trials.values() for name in each.headers_only}),
-        "nvidia": {v.removeprefix("cu"): draft.nvidia(v) for v in trials if v != "cpu"},
-        "backend_requires": managed.BACKEND_REQUIRES,
-        "install_requires": managed.INSTALL_REQUIRES,
+        "nvidia": {cuda_major(v): draft.nvidia(v) for v in trials if cuda_major(v)},
+        "wiring": draft.route.wiring,
+        "inner_backend": wiring.INNER,
+        "splitwheel_version": VERSION,
         "thin_requires": [CYTHON] * (not package or bool(extensions))
         + ["numpy>=2"] * bool(package and package.cimports_numpy),
         "extensions": [(each.path, each.is_cxx) for each in extensions]
@@ -145,9 +151,9 @@ def _context(draft: Draft) -> dict[str, object]:
 
 def _check(variants: dict[str, dict[str, object]]) -> None:
     try:
-        config.Settings.model_validate({"thin": "..", "variants": variants})
+        settings.Settings.model_validate({"thin": "..", "variants": variants})
     except pydantic.ValidationError as error:
-        problem = error.errors()[0]["msg"].removeprefix("Value error, ")
+        problem = settings.problems(error)[0][1]
         raise InputError(
             f"{ARCHITECTURES} cannot be used: {problem}.", "Correct or drop that option."
         ) from error

@@ -9,16 +9,16 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from splitwheel import nvidia
-from splitwheel.config import Defines
 from splitwheel.errors import InputError
 from splitwheel.init import origin
-from splitwheel.templates.backend.naming import split_name
+from splitwheel_backend.model import names
+from splitwheel_backend.model import variants as known
+from splitwheel_backend.model.settings import Defines
 
 EVERY_CUDA_VARIANT = "cuda"
 
 _DEFINE = re.compile(
-    r"(?:(?P<scope>cpu|cuda|cu\d+):)?(?P<name>[\w.+-]+)"
+    r"(?:(?P<scope>[a-z]+\d*):(?!(?:BOOL|STRING|PATH|FILEPATH|INTERNAL)=))?(?P<name>[\w.+-]+)"
     r"(?::(?:BOOL|STRING|PATH|FILEPATH|INTERNAL))?=(?P<value>.*)"
 )
 _TAKEN = {"splitwheel", "nvidia", "build", "dist"}
@@ -33,13 +33,22 @@ class Request:
     defines: dict[str, Defines]  # by scope: "" for all variants, "cuda", or one variant
     python: Path | None
     origin: str
+    vendor: bool
 
     @property
     def module(self) -> str:
-        return self.name.replace("-", "_")
+        return names.module_name(self.name)
+
+    @property
+    def library(self) -> str:
+        return names.library_name(self.name)
+
+    @property
+    def library_module(self) -> str:
+        return names.module_name(self.library)
 
     def defines_for(self, variant: str) -> Defines:
-        scopes = ("", variant) if variant == "cpu" else ("", EVERY_CUDA_VARIANT, variant)
+        scopes = ("", EVERY_CUDA_VARIANT, variant) if names.cuda_major(variant) else ("", variant)
         return {k: v for scope in scopes for k, v in self.defines.get(scope, {}).items()}
 
 
@@ -51,6 +60,8 @@ def parse(
     defines: Sequence[str],
     python: Path | None,
     splitwheel_from: str | None,
+    *,
+    vendor: bool = False,
 ) -> Request:
     name = _name(name)
     for text in (*defines, *(str(path.absolute()) for path in (source, out, python or out))):
@@ -65,13 +76,14 @@ def parse(
             f"{python} is not a Python package.",
             "Give --python the folder that `import` names, with its __init__.py.",
         )
-    if python and python.resolve().name == "lib" + name.replace("-", "_"):
+    if python and python.resolve().name == names.module_name(names.library_name(name)):
         raise InputError(
             f"{python} has the name that the library wheel's package needs.", "Choose another NAME."
         )
     chosen, scoped = _variants(variants), _defines(defines)
     for scope in scoped.keys() - {""}:
-        meant = set(chosen) - {"cpu"} if scope == EVERY_CUDA_VARIANT else {scope} & set(chosen)
+        with_cuda = set(filter(names.cuda_major, chosen))
+        meant = with_cuda if scope == EVERY_CUDA_VARIANT else {scope} & set(chosen)
         if chosen and not meant:
             raise InputError(
                 f"An option is given for {scope}, which is not among --variants.",
@@ -80,7 +92,14 @@ def parse(
     found = origin.of_this_install() if splitwheel_from is None else splitwheel_from.strip()
     package = python.resolve() if python else None
     return Request(
-        name, source.resolve(), out.resolve(), chosen, scoped, package, origin.checked(found)
+        name,
+        source.resolve(),
+        out.resolve(),
+        chosen,
+        scoped,
+        package,
+        origin.checked(found),
+        vendor,
     )
 
 
@@ -92,12 +111,12 @@ def _name(text: str) -> str:
             "letter or a digit.",
         )
     name = canonicalize_name(text)
-    module = name.replace("-", "_")
+    module = names.module_name(name)
     if keyword.iskeyword(module) or module in sys.stdlib_module_names or module in _TAKEN:
         raise InputError(
             f"{module!r} already means something to Python or to the build.", "Choose another name."
         )
-    base, variant = split_name(name)
+    base, variant = names.split_name(name)
     if variant:
         raise InputError(
             f"{text!r} ends in a variant, which the build adds.",
@@ -107,16 +126,8 @@ def _name(text: str) -> str:
 
 
 def _variants(text: str) -> list[str]:
-    names = re.findall(r"[^,\s]+", text)
-    for name in names:
-        _check_variant(name)
-    return [name for name in nvidia.variant_names() if name in names]
-
-
-def _check_variant(name: str) -> None:
-    if name not in nvidia.variant_names():
-        valid = ", ".join(nvidia.variant_names())
-        raise InputError(f"Unknown variant {name!r}.", f"Use any of: {valid}.")
+    given = [known.named(name).name for name in re.findall(r"[^,\s]+", text)]
+    return [name for name in known.NAMES if name in given]
 
 
 def _defines(options: Sequence[str]) -> dict[str, Defines]:
@@ -129,7 +140,7 @@ def _defines(options: Sequence[str]) -> dict[str, Defines]:
                 "or -Dcuda:NAME=VALUE for all but cpu.",
             )
         if match["scope"] not in (None, EVERY_CUDA_VARIANT):
-            _check_variant(match["scope"])
+            known.named(match["scope"])
         if match["name"] in ("CMAKE_INSTALL_PREFIX", "CMAKE_PROJECT_TOP_LEVEL_INCLUDES"):
             raise InputError(f"The wheel's build sets {match['name']}.", "Drop that option.")
         scoped.setdefault(match["scope"] or "", {})[match["name"]] = match["value"]

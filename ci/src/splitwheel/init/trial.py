@@ -6,14 +6,17 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from splitwheel import cache, nvidia, platforms, process, sources, toolkit, tools
-from splitwheel.config import Defines
+from splitwheel import cache, process, sources, toolkit, tools
 from splitwheel.errors import CommandError, InputError
 from splitwheel.init import cuda, reply
 from splitwheel.init.reply import Survey
 from splitwheel.init.request import EVERY_CUDA_VARIANT, Request
 from splitwheel.progress import Progress
-from splitwheel.templates.backend.project import LIBRARY_DEFINES
+from splitwheel_backend.model import platforms
+from splitwheel_backend.model import variants as known
+from splitwheel_backend.model.builds import LIBRARY_DEFINES
+from splitwheel_backend.model.names import CPU, cuda_major
+from splitwheel_backend.model.settings import Defines
 
 ARCHITECTURES = "CMAKE_CUDA_ARCHITECTURES"
 
@@ -55,7 +58,7 @@ def run(request: Request, progress: Progress) -> Findings:
         variants = request.variants or _choose_variants(request, bench)
         trials = {variant: bench.trial(variant) for variant in variants}
     for variant, trial in trials.items():
-        if variant != "cpu" and not trial.uses_cuda:
+        if cuda_major(variant) and not trial.uses_cuda:
             raise InputError(
                 f"For {variant}, the project installs nothing that uses CUDA.",
                 "Turn CUDA on with the project's option, like -Dcuda:USE_CUDA=ON, "
@@ -65,18 +68,18 @@ def run(request: Request, progress: Progress) -> Findings:
 
 
 def _choose_variants(request: Request, bench: "_Bench") -> list[str]:
-    named = [name for name in nvidia.variant_names()[1:] if name in request.defines]
+    named = [name for name in known.NAMES if cuda_major(name) and name in request.defines]
     with_cuda = named or list(cuda.DEFAULT_VARIANTS)
     try:
-        plain = bench.trial("cpu")
+        plain = bench.trial(CPU)
     except _NeedsCuda:
-        if "cpu" in request.defines:
+        if CPU in request.defines:
             raise
         return with_cuda
     asked = named or EVERY_CUDA_VARIANT in request.defines
     if asked or (_NO_TOOLKIT in plain.adjusted and bench.trial(with_cuda[-1]).uses_cuda):
-        return ["cpu", *with_cuda]
-    return ["cpu"]
+        return [CPU, *with_cuda]
+    return [CPU]
 
 
 class _Bench:
@@ -106,10 +109,10 @@ class _Bench:
 
     def trial(self, variant: str) -> Trial:
         """CUDA variants with the same options share one, so that one toolkit is enough."""
-        if variant != "cpu":
+        if cuda_major(variant):
             peers = self.request.variants or [variant, *cuda.DEFAULT_VARIANTS]
             options = self.request.defines_for
-            variant = max(v for v in peers if v != "cpu" and options(v) == options(variant))
+            variant = max(v for v in peers if cuda_major(v) and options(v) == options(variant))
         if variant not in self.done:
             with self.progress.step(f"Configuring {self.request.source.name} for {variant}"):
                 self.done[variant] = self._settle(variant)
@@ -124,13 +127,13 @@ class _Bench:
             survey = None if error else reply.read(self.source, self.build)
             changes = _better_options(reply.cache_of(self.build), survey)
             changes = {k: v for k, v in changes.items() if k not in adjusted | given}
-            lacking = _lacking(error) - provided if error and variant != "cpu" else set()
+            lacking = _lacking(error) - provided if error and cuda_major(variant) else set()
             if changes or lacking:
                 adjusted |= changes
                 provided |= lacking
             elif survey:
                 break
-            elif error and variant == "cpu" and _is_about_cuda(error):
+            elif error and variant == CPU and _is_about_cuda(error):
                 raise _NeedsCuda(
                     f"The project needs CUDA, so it has no cpu variant. {error.message}",
                     "Leave cpu out of --variants, or turn CUDA off for it with the project's "
@@ -141,7 +144,7 @@ class _Bench:
                     error.message, f"Give init the options that it needs with -D. {error.remedy}"
                 )
         _require_a_library(survey, variant)
-        if variant == "cpu" and self._looked_for_cuda():
+        if variant == CPU and self._looked_for_cuda():
             adjusted |= _NO_CUDA
         linked = {cuda.component_of(item) for item in survey.link_items if "_static" not in item}
         components = {name for name in linked if name}
@@ -163,7 +166,7 @@ class _Bench:
         return True
 
     def _configure(self, variant: str, defines: Defines, provided: set[str]) -> CommandError | None:
-        release = None if variant == "cpu" else nvidia.default_toolkit(variant)
+        release = known.named(variant).toolkit
         chain = toolkit.toolchain(platforms.native(), release, sorted(provided), self.progress)
         environment = tools.environment(*chain.path) | chain.variables
         environment["CPM_SOURCE_CACHE"] = cache.for_tool("CPM_SOURCE_CACHE", "cpm")

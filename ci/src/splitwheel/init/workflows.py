@@ -5,8 +5,8 @@ import json
 import jinja2
 
 from splitwheel.errors import InputError
+from splitwheel.record import WORKFLOWS
 
-FOLDER = ".github/workflows/"
 _WORKFLOWS = ("wheels.yml", "release.yml")
 
 
@@ -19,7 +19,7 @@ def render(source: str) -> dict[str, str]:
             "Give a URL or path without `${{` and without control characters.",
         )
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("splitwheel.templates", "workflows"),
+        loader=jinja2.PackageLoader("splitwheel", "templates/workflows"),
         undefined=jinja2.StrictUndefined,
         keep_trailing_newline=True,
         # GitHub has the usual brackets for itself.
@@ -31,6 +31,8 @@ def render(source: str) -> dict[str, str]:
     quoted = json.dumps(source, ensure_ascii=False)
     # Prefixed, since many repositories have a release.yml of their own.
     return {
-        f"{FOLDER}splitwheel-{name}": templates.get_template(f"{name}.jinja").render(source=quoted)
+        f"{WORKFLOWS}splitwheel-{name}": templates.get_template(f"{name}.jinja").render(
+            source=quoted
+        )
         for name in _WORKFLOWS
     }

@@ -6,8 +6,6 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from splitwheel import platforms
-from splitwheel.platforms import Platform
 from splitwheel.progress import SILENT, Progress
 from splitwheel.toolkit import (
     compilers,
@@ -21,6 +19,8 @@ from splitwheel.toolkit import (
     view,
 )
 from splitwheel.toolkit.model import Cuda, Toolchain
+from splitwheel_backend.model import platforms
+from splitwheel_backend.model.platforms import Platform
 
 __all__ = ["Toolchain", "ccache", "toolchain", "toolchain_with"]
 
@@ -54,7 +54,6 @@ def toolchain_with(cuda: Cuda | None, platform: Platform, progress: Progress = S
         ccache=ccache(progress),
         python_defines=cross.python_defines(platform, progress),
         runtime_dirs=host.runtime_dirs,
-        strip=host.strip,
         cuda=cuda,
         host_compiler=host.cuda_host,
     )

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from splitwheel.errors import InputError
-from splitwheel.platforms import Platform
-from splitwheel.templates.backend import facts
 from splitwheel.toolkit import layouts, nvcc, parts
 from splitwheel.toolkit.model import Cuda, Part, Place, Version, dotted
+from splitwheel_backend.model import nvidia, providers
+from splitwheel_backend.model.platforms import Platform
 
 # Downloads one component for a release, and returns its folder.
 Supplier = Callable[[str, str], Place]
@@ -29,7 +29,11 @@ class MismatchError(InputError):
 
 @dataclass
 class Folders:
-    """Places of one rank. The first rank that has a part must have it in the right version."""
+    """Folders that are equally preferred, called a rank.
+
+    A part is taken from the first rank that has it. If it has the wrong version there, that is an
+    error: falling through to a later rank would silently ignore what the user named.
+    """
 
     programs: list[Place] = field(default_factory=list)
     nvvm: list[Place] = field(default_factory=list)
@@ -84,18 +88,19 @@ def _own_folders(compiler: Part, home: Path, platform: Platform) -> Folders:
     return folders
 
 
-def with_needs(names: Iterable[str], major: int, platform: Platform) -> list[facts.Component]:
+def with_needs(
+    names: Iterable[str], major: int, platform: Platform
+) -> list[providers.NvidiaProvider]:
     """cudart, the named components that this major has, and those that they need."""
-    known = facts.components(major, platform.system)
+    known = providers.of_major(major, platform.system)
     if not known:
         raise InputError(
             f"CUDA {major} is not supported on {platform.name}.",
-            f"Use CUDA {', '.join(map(str, facts.majors()))} on Linux or Windows.",
+            f"Use CUDA {', '.join(map(str, nvidia.MAJORS))} on Linux or Windows.",
         )
-    wanted = ["cudart", *(name for name in names if name in known)]
-    for name in wanted:  # grows as it is walked
-        wanted += [need for need in known[name].needs if need not in wanted]
-    return [known[name] for name in dict.fromkeys(wanted)]
+    return providers.with_needs(
+        known[name] for name in (providers.RUNTIME, *names) if name in known
+    )
 
 
 def assemble(
@@ -119,7 +124,7 @@ def assemble(
     search = _Search(compiler, platform)
     cudart, *math = with_needs(components, release[0], platform)
 
-    def supplied(component: facts.Component) -> list[Folders]:
+    def supplied(component: providers.NvidiaProvider) -> list[Folders]:
         assert supplier
         return [folders_of([supplier(component.name, dotted(release))], platform)]
 
@@ -152,7 +157,9 @@ class _Search:
     compiler: Part
     platform: Platform
 
-    def component(self, component: facts.Component, ranks: Sequence[Folders]) -> list[Part]:
+    def component(
+        self, component: providers.NvidiaProvider, ranks: Sequence[Folders]
+    ) -> list[Part]:
         headers = self.headers(component.name, self._expected(component), ranks)
         if not headers:
             raise self.missing(f"{component.name} headers", [p for r in ranks for p in r.headers])
@@ -164,13 +171,13 @@ class _Search:
             )
         return [headers, library]
 
-    def has(self, component: facts.Component, ranks: Sequence[Folders]) -> bool:
+    def has(self, component: providers.NvidiaProvider, ranks: Sequence[Folders]) -> bool:
         """Whether any piece is there. Half a component must not be mixed with a download."""
         expected = self._expected(component)
         headers = self.platform.is_native and self.headers(component.name, expected, ranks)
         return bool(headers or self.library(component, ranks))
 
-    def fits(self, component: facts.Component, rank: Folders) -> bool:
+    def fits(self, component: providers.NvidiaProvider, rank: Folders) -> bool:
         try:
             return bool(self.component(component, [rank]))
         except InputError:
@@ -227,7 +234,7 @@ class _Search:
             ),
         )
 
-    def library(self, component: facts.Component, ranks: Sequence[Folders]) -> Part | None:
+    def library(self, component: providers.NvidiaProvider, ranks: Sequence[Folders]) -> Part | None:
         stem = parts.stem_of(component)
         version = parts.release_of_cudart if stem == "cudart" else parts.version_of_library
         return self._first(
@@ -250,7 +257,7 @@ class _Search:
             "or set SPLITWHEEL_TOOLKIT=pinned to download a whole toolkit.",
         )
 
-    def _expected(self, component: facts.Component) -> Version:
+    def _expected(self, component: providers.NvidiaProvider) -> Version:
         if component.name == "cudart":
             return self.compiler.version[:2]
         return parts.soname_major(component)

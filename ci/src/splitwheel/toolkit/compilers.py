@@ -8,12 +8,13 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from splitwheel import platforms, process
+from splitwheel import process
 from splitwheel.errors import InputError, SplitwheelError
-from splitwheel.platforms import Platform
 from splitwheel.progress import SILENT, Progress
 from splitwheel.toolkit import gcc, msvc, parts, settings
 from splitwheel.toolkit.model import Compilers, Cuda, Part, dotted
+from splitwheel_backend.model import platforms
+from splitwheel_backend.model.platforms import Platform
 
 _SIBLINGS = {"gcc": "g++", "clang": "clang++", "cc": "c++"}
 _TARGET_MACROS = {
@@ -92,7 +93,7 @@ def _chosen(platform: Platform) -> Compilers | None:
     cxx = cxx or _sibling(cc, "CC", "CXX", _SIBLINGS)
     host = _identify(cxx, source, platform)
     cc = cc or _sibling(cxx, "CXX", "CC", {plus: c for c, plus in _SIBLINGS.items()})
-    return Compilers(cc, cxx, host, _strip_of(host))
+    return Compilers(cc, cxx, host)
 
 
 def _of_this_system(platform: Platform, newest: int | None) -> Compilers | None:
@@ -101,14 +102,14 @@ def _of_this_system(platform: Platform, newest: int | None) -> Compilers | None:
         host = _identify("/usr/bin/c++", "Xcode", platform)
         oldest = ".".join(platform.wheel_tag.split("_")[1:3])
         variables = {"MACOSX_DEPLOYMENT_TARGET": oldest}
-        return Compilers("/usr/bin/cc", str(host.path), host, _strip_of(host), variables=variables)
+        return Compilers("/usr/bin/cc", str(host.path), host, variables=variables)
     in_image = platform.is_native and os.environ.get("AUDITWHEEL_PLAT") == platform.wheel_tag
     # Pinned means the same compiler in a release's container as in every test.
     in_image = in_image and settings.mode() is not settings.Mode.PINNED
     if in_image and (cc := shutil.which("gcc")) and (cxx := shutil.which("g++")):
         host = _identify(cxx, "manylinux image", platform)
         if newest is None or host.version[0] <= newest:
-            return Compilers(cc, cxx, host, _strip_of(host))
+            return Compilers(cc, cxx, host)
     return None
 
 
@@ -155,9 +156,3 @@ def _identify(command: str, source: str, platform: Platform, language: str = "c+
     program = _program(words)
     path = settings.absolute(shutil.which(program) or program)
     return Part(name, "program", path, source, tuple(int(macros.get(key, 0)) for key in keys))
-
-
-def _strip_of(compiler: Part) -> Path | None:
-    name = process.run([compiler.path, "-print-prog-name=strip"], check=False).stdout.strip()
-    found = shutil.which(name or "strip")
-    return settings.absolute(found) if found else None

@@ -1,17 +1,17 @@
 """conda-forge's packages in the user cache, through py-rattler: no conda is needed."""
 
-import asyncio
-import os
+import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from splitwheel import cache, platforms
-from splitwheel.errors import SplitwheelError
+from splitwheel import cache, process, tools
+from splitwheel.errors import CommandError, SplitwheelError
 from splitwheel.progress import SILENT, Progress
+from splitwheel_backend.model import platforms
 
 # What the solver may assume of a platform that is not this machine's.
 _FOREIGN_SYSTEMS = {
-    "linux": {"__unix": "0", "__linux": "4.18", "__glibc": "2.28"},
+    "linux": {"__unix": "0", "__linux": "4.18", "__glibc": platforms.GLIBC},
     "win": {"__win": "10"},
     "osx": {"__unix": "0", "__osx": "11.0"},
 }
@@ -34,7 +34,7 @@ def prefix(
 
     def fill(folder: Path) -> None:
         with progress.step(f"Installing {label}"):
-            asyncio.run(_install(label, specs, subdir, folder))
+            _install(label, specs, subdir, folder, progress)
             if finish:
                 finish(folder)
 
@@ -42,39 +42,24 @@ def prefix(
     return cache.filled(f"conda/{label.replace(' ', '-')}-{key}", fill, progress)
 
 
-async def _install(label: str, specs: Sequence[str], subdir: str, folder: Path) -> None:
-    import rattler  # slow to import, and a warm cache never needs it
-
-    downloads = cache.root() / "downloads" / "conda"
-    mirror = os.environ.get("CONDA_CHANNEL_ALIAS", "").rstrip("/")
-    if subdir == platforms.native().conda_subdir:
-        system = [each.into_generic() for each in rattler.VirtualPackage.detect()]
-    else:
-        system = [
-            rattler.GenericVirtualPackage(
-                rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
-            )
-            for name, version in _FOREIGN_SYSTEMS[subdir.partition("-")[0]].items()
-        ]
+def _install(
+    label: str, specs: Sequence[str], subdir: str, folder: Path, progress: Progress
+) -> None:
+    is_native = subdir == platforms.native().conda_subdir
+    request = {
+        "specs": list(specs),
+        "subdir": subdir,
+        "system": None if is_native else _FOREIGN_SYSTEMS[subdir.partition("-")[0]],
+        "folder": str(folder),
+        "downloads": str(cache.root() / "downloads" / "conda"),
+    }
+    script = Path(__file__).with_name("conda_install.py")
     try:
-        records = await rattler.solve(
-            [f"{mirror}/conda-forge" if mirror else "conda-forge"],
-            specs,
-            gateway=rattler.Gateway(cache_dir=downloads / "index"),
-            platforms=[rattler.Subdir(subdir), "noarch"],
-            virtual_packages=system,
-        )
-        await rattler.install(
-            records,
-            folder,
-            cache_dir=downloads / "packages",
-            platform=rattler.Subdir(subdir),
-            execute_link_scripts=False,
-            show_progress=False,
-        )
-    except Exception as error:  # rattler's exceptions have no common base
+        python = tools.python("conda-solver", progress)
+        process.run([python, "-I", script, json.dumps(request)])
+    except CommandError as error:
         raise SplitwheelError(
             f"Could not install {label} ({', '.join(specs)}) for {subdir} from conda-forge:\n"
-            + str(error).strip(),
+            + (error.output.strip() or error.message),
             "The first use needs the network and room in the cache; check both, and run it again.",
         ) from error

@@ -1,17 +1,17 @@
 """What CMake needs to cross-compile: a toolchain file, and the target's Python headers."""
 
 import os
-import sys
 import sysconfig
 from pathlib import Path
 
 from splitwheel import cache
-from splitwheel.platforms import Platform
 from splitwheel.progress import SILENT, Progress
 from splitwheel.toolkit import conda, settings
 from splitwheel.toolkit.model import Compilers
+from splitwheel_backend.model import pythons
+from splitwheel_backend.model.platforms import Platform
 
-_VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
+_VERSION = pythons.running().version
 
 # FindPython takes the suffix from this machine's interpreter and has no setting to override it.
 # Windows imports name.pyd, but not name.abi3.pyd.

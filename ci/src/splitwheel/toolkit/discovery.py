@@ -8,14 +8,14 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from splitwheel import nvidia
 from splitwheel.errors import InputError
-from splitwheel.platforms import Platform
 from splitwheel.progress import SILENT, Progress
-from splitwheel.templates.backend import facts
 from splitwheel.toolkit import assembly, layouts, nvcc, parts, provision, settings
 from splitwheel.toolkit.model import Cuda, Part, Place, dotted
 from splitwheel.toolkit.settings import COMPILER_VARIABLES, ROOT_VARIABLES, Mode
+from splitwheel_backend.model import nvidia, providers
+from splitwheel_backend.model.names import cuda_variant
+from splitwheel_backend.model.platforms import Platform
 
 
 def find(
@@ -75,7 +75,7 @@ def _release_to_download(release: str | None, chosen: Sequence[Place], platform:
         raise settings.wrong(
             place.source, f"gives the headers of CUDA {other} at {place.path}, not of {release}"
         )
-    return release or next(iter(named), nvidia.default_toolkit(f"cu{max(facts.majors())}"))
+    return release or next(iter(named), nvidia.MAJORS[max(nvidia.MAJORS)].toolkit)
 
 
 def _path_entries() -> list[Place]:
@@ -106,14 +106,14 @@ def _roots(variable: str, platform: Platform) -> list[Place]:
 
 def _has_parts(roots: Sequence[Place], platform: Platform) -> bool:
     folders = assembly.folders_of(roots, platform)
-    names = [*facts.component_names(), "crt", "cccl"]
+    names = [*providers.COMPONENTS, "crt", "cccl"]
     return (
         any(os.path.exists(place.path / "libdevice.10.bc") for place in folders.nvvm)
         or any(parts.header_in(place.path, name) for place in folders.headers for name in names)
         or any(
             parts.libraries_in(place.path, parts.stem_of(component), platform)
             for place in folders.libraries
-            for component in facts.components(max(facts.majors()), platform.system).values()
+            for component in providers.of_major(max(nvidia.MAJORS), platform.system).values()
         )
     )
 
@@ -135,7 +135,7 @@ def _chosen_nvcc(roots: Iterable[Sequence[Place]], release: str | None) -> Part 
         return None
     found = " and ".join(f"nvcc {dotted(each.version)} at {each.path}" for each in offered)
     raise settings.wrong(
-        offered[0].source, f"gives {found}, but cu{wanted[0]} needs CUDA {release}"
+        offered[0].source, f"gives {found}, but {cuda_variant(wanted[0])} needs CUDA {release}"
     )
 
 

@@ -5,11 +5,12 @@ import re
 from functools import partial
 from pathlib import Path
 
-from splitwheel import nvidia, platforms, process
-from splitwheel.platforms import Platform
+from splitwheel import process
 from splitwheel.progress import SILENT, Progress
 from splitwheel.toolkit import conda, layouts, pins
 from splitwheel.toolkit.model import Compilers, Part
+from splitwheel_backend.model import nvidia, platforms
+from splitwheel_backend.model.platforms import Platform
 
 
 def provisioned(
@@ -36,7 +37,6 @@ def provisioned(
         cc=f"{tool}-gcc",
         cxx=f"{tool}-g++",
         cuda_host=Part("gcc", "program", Path(f"{tool}-g++"), "provisioned", exact),
-        strip=Path(f"{tool}-strip"),
         sysroot=prefix / pin.triple / "sysroot",
         # Plain `ar` and `strip`. In a cross build they would break the building of host tools.
         path=(prefix / pin.triple / "bin",) if platform.is_native else (),

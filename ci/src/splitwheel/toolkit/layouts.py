@@ -5,10 +5,10 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from splitwheel import platforms
-from splitwheel.platforms import Platform
 from splitwheel.toolkit import settings
 from splitwheel.toolkit.model import Place
+from splitwheel_backend.model import platforms
+from splitwheel_backend.model.platforms import Platform
 
 # Installers' default folders. Several versions may lie side by side.
 SYSTEM_ROOTS = (

@@ -67,7 +67,6 @@ class Compilers:
     cc: str
     cxx: str
     cuda_host: Part  # the C++ compiler that nvcc runs
-    strip: Path | None = None
     sysroot: Path | None = None
     path: tuple[Path, ...] = ()
     variables: dict[str, str] = field(default_factory=dict)
@@ -85,6 +84,5 @@ class Toolchain:
     python_defines: dict[str, str] = field(default_factory=dict)
     # Where the compiler's own run-time libraries are, for the repair step.
     runtime_dirs: tuple[Path, ...] = ()
-    strip: Path | None = None  # for the target's binaries
     cuda: Cuda | None = None  # an explicit setting may make its minor differ from the one asked for
     host_compiler: Part | None = None

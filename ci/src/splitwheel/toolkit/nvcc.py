@@ -8,9 +8,10 @@ from pathlib import Path
 
 from splitwheel import process
 from splitwheel.errors import InputError, SplitwheelError
-from splitwheel.platforms import Platform
 from splitwheel.toolkit import layouts
 from splitwheel.toolkit.model import Part, Place
+from splitwheel_backend.model import nvidia
+from splitwheel_backend.model.platforms import Platform
 
 _ASSIGNMENT = re.compile(r"\s*(\w+)\s*(\?=|\+=|=\+|=)\s*(.*?)\s*")
 _WORD = re.compile(r'(?:"[^"]*"|[^\s"])+')
@@ -33,13 +34,12 @@ def identify(place: Place) -> Part:
             f"{place.path} ({place.source}) does not run: {error.message}",
             f"Repair it, or take it out of {place.source}.",
         ) from error
-    found = re.search(r"release (\d+)\.(\d+)(?:, V\1\.\2\.(\d+))?", result.stdout)
-    if not found:
+    version = nvidia.nvcc_version(result.stdout)
+    if not version:
         raise InputError(
             f"{place.path} ({place.source}) is not nvcc: --version names no CUDA release.",
             f"Point {place.source} at NVIDIA's nvcc.",
         )
-    version = tuple(int(number) for number in found.groups() if number)
     return Part("nvcc", "program", place.path, place.source, version)
 
 

@@ -4,23 +4,13 @@ import os
 import re
 from pathlib import Path
 
-from splitwheel.platforms import Platform
-from splitwheel.templates.backend import facts
 from splitwheel.toolkit.model import Version
+from splitwheel_backend.binary import elf
+from splitwheel_backend.model import providers
+from splitwheel_backend.model.facts import NVIDIA
+from splitwheel_backend.model.platforms import Platform
 
-PROGRAMS = ("cicc", "ptxas", "fatbinary", "nvlink", "cudafe++", "bin2c", "__nvcc_device_query")
-
-_HEADERS = {
-    "cudart": ("cuda_runtime.h", "cuda_runtime_api.h"),
-    "crt": ("crt/host_config.h",),
-    "cccl": ("nv/target", "cccl/nv/target", "cccl/cub", "cub/version.cuh"),
-    "cublas": ("cublas_api.h", "cublas_v2.h"),
-    "nvjitlink": ("nvJitLink.h",),
-    "nvfatbin": ("nvFatbin.h",),
-    "cusparselt": ("cusparseLt.h",),
-    "cusolver": ("cusolver_common.h",),
-}
-_ELF_MACHINES = {"x86_64": 62, "aarch64": 183}
+PROGRAMS: list[str] = NVIDIA["toolkit"]["programs"]
 
 
 def text_of(file: Path) -> str:
@@ -31,7 +21,7 @@ def text_of(file: Path) -> str:
 
 
 def header_in(folder: Path, name: str) -> Path | None:
-    files = [folder / header for header in _HEADERS.get(name, (f"{name}.h",))]
+    files = [folder / header for header in NVIDIA["toolkit"]["headers"].get(name, (f"{name}.h",))]
     return next((file for file in files if os.path.exists(file)), None)
 
 
@@ -63,7 +53,7 @@ def is_included(cudart_headers: Path, name: str) -> bool:
     return bool(re.search(rf'#\s*include\s*["<]{include}', text_of(cudart_headers / file)))
 
 
-def stem_of(component: facts.Component) -> str:
+def stem_of(component: providers.NvidiaProvider) -> str:
     """The component's main library as a linker names it: "cublas", "nvJitLink"."""
     stems = [
         re.sub(r"^lib|\.so.*|(64)?[\d_]*\.dll", "", library) for library in component.libraries
@@ -71,7 +61,7 @@ def stem_of(component: facts.Component) -> str:
     return next((stem for stem in stems if stem.lower() == component.name), stems[-1])
 
 
-def soname_major(component: facts.Component) -> Version:
+def soname_major(component: providers.NvidiaProvider) -> Version:
     found = re.search(r"\.so\.(\d+)", component.libraries[-1])
     return (int(found[1]),) if found else ()
 
@@ -104,6 +94,4 @@ def release_of_cudart(file: Path) -> Version:
 
 def _is_for(file: Path, platform: Platform) -> bool:
     with file.open("rb") as stream:
-        start = stream.read(20)
-    machine = int.from_bytes(start[18:], "little")
-    return not start.startswith(b"\x7fELF") or machine == _ELF_MACHINES.get(platform.machine)
+        return elf.machine_of(stream) in (None, platform.os_arch.arch)

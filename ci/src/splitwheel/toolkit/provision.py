@@ -4,12 +4,14 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from splitwheel import cache, installer, platforms
+from splitwheel import cache, installer
 from splitwheel.errors import InputError
-from splitwheel.platforms import Platform
 from splitwheel.progress import SILENT, Progress
 from splitwheel.toolkit import assembly, conda, debian, pins
 from splitwheel.toolkit.model import Place
+from splitwheel_backend.model import platforms, providers
+from splitwheel_backend.model.facts import NVIDIA
+from splitwheel_backend.model.platforms import Platform
 
 SOURCE = "provisioned"
 
@@ -60,16 +62,14 @@ def _conda_nvcc(release: str) -> list[str]:
 
 
 def _conda_name(name: str) -> str:
-    if name in ("cudnn", "cusparselt"):
-        return name
-    return f"cuda-{name}-dev" if name in ("cudart", "nvrtc") else f"lib{name}-dev"
+    return str(NVIDIA["toolkit"]["conda"].get(name, f"lib{name}-dev"))
 
 
 def _requirements(extras: Sequence[str], release: str) -> list[str]:
     pinned = pins.WHEELS.get(release, {}) | pins.SEPARATE_WHEELS[release.partition(".")[0]]
     if all(extra in pinned for extra in extras):
         return ["--no-deps", *(each for extra in extras for each in pinned[extra])]
-    return [f"cuda-toolkit[{','.join(extras)}]=={release}.*"]
+    return [f"{providers.TOOLKIT}[{','.join(extras)}]=={release}.*"]
 
 
 def _wheels(

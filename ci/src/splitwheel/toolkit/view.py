@@ -8,6 +8,7 @@ from pathlib import Path
 from splitwheel import cache
 from splitwheel.toolkit import parts, settings
 from splitwheel.toolkit.model import Cuda
+from splitwheel_backend.model.facts import NVIDIA
 
 # nvcc reads the profile beside the name it was started under, without following links.
 _PROFILE = """\
@@ -22,14 +23,9 @@ _CCCL_PROFILE = 'SYSTEM_INCLUDES += "-isystem" "$(TOP)/include/cccl" $(_SPACE_)\
 
 # Debian and conda mix CUDA's files with everyone's. Those of the system's glibc must stay out,
 # or they would hide the sysroot's.
-_CUDA_HEADER = re.compile(
-    r"(?!curl|curses|cursl|cups)(cu|nv|npp|nccl|crt$|cccl|thrust|cooperative_groups|sm_\d|fatbinary|mma\.h"
-    r"|(device|driver|surface|texture|vector|host)_|math_(constants|functions)"
-    r"|(builtin|library)_types|channel_descriptor|common_functions)"
-)
+_CUDA_HEADER = re.compile(NVIDIA["toolkit"]["header-names"])
 _SHARED_FOLDER_SIGNS = ("stdio.h", "zlib.h", "openssl")
-_CUDA_LIBRARY = re.compile(r"lib(?!curl|curses|cups)(cu|nv|npp|nccl)[\w-]*\.(a|so[.\d]*)")
-_CMAKE_PACKAGES = ("cccl", "cub", "thrust", "libcudacxx")
+_CUDA_LIBRARY = re.compile(NVIDIA["toolkit"]["library-names"] + r"[\w-]*\.(a|so[.\d]*)")
 
 
 def merged(cuda: Cuda, driver_stub: Path | None = None) -> Path:
@@ -80,7 +76,7 @@ def _links(cuda: Cuda) -> Iterator[tuple[str, Path]]:
         for name in _names(folder):
             if _CUDA_HEADER.match(name) if shared else not name.startswith("__"):
                 yield f"include/{name}", folder / name
-        for name in _CMAKE_PACKAGES:
+        for name in NVIDIA["toolkit"]["cmake-packages"]:
             if (package := folder.parent / "lib/cmake" / name).is_dir():
                 yield f"lib/cmake/{name}", package
     for part in ranked:

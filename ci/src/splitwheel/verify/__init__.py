@@ -84,7 +84,7 @@ def _discount_false_floors(runs: Sequence[Run]) -> None:
     """A run at the lowest versions proves nothing if only one, above the floor, was on offer."""
     newest = runs[0].nvidia
     for run in runs:
-        if run.status != "passed" or not run.name.endswith("lowest") or run.nvidia != newest:
+        if run.status != "passed" or not run.kind.is_lowest or run.nvidia != newest:
             continue
         for requirement in run.pair.nvidia_requirements:
             version = newest.get(canonicalize_name(requirement.name))

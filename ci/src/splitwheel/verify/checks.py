@@ -13,33 +13,43 @@ from splitwheel.verify import origins
 from splitwheel.verify.environment import Environment, Session
 from splitwheel.verify.hosts import Host
 from splitwheel.verify.pairs import Pair
-from splitwheel.verify.report import Run
+from splitwheel.verify.report import Kind, Run
+from splitwheel_backend.model import driver
 
 _PROBE = Path(__file__).with_name("probe.py")
 _EXCERPT_LINES = 20
 
 
 @dataclass(frozen=True)
-class Job:
+class Task:
     pair: Pair
+    kind: Kind
     name: str
     host: Host
-    lowest: bool = False
     gpu: str | None = None  # its name
 
 
-def perform(job: Job, session: Session) -> Run:
-    run = Run(job.pair, job.name, "passed", None, job.host.version, job.host.emulator, job.gpu)
+def perform(task: Task, session: Session) -> Run:
+    run = Run(
+        task.pair,
+        task.kind,
+        task.name,
+        "passed",
+        None,
+        task.host.version,
+        task.host.emulator,
+        task.gpu,
+    )
     folder = Path(tempfile.mkdtemp(dir=session.scratch))
     prefix = folder / "venv"
     try:
-        environment = Environment(job.host, prefix, job.pair, session, lowest=job.lowest)
+        environment = Environment(task.host, prefix, task.pair, session, lowest=task.kind.is_lowest)
         _check(environment, run)
     except SplitwheelError as error:
         # A command that names the environment is of no use once that is gone.
         remedy = "" if isinstance(error, CommandError) else error.remedy
         # With the environment's path gone too, one fault reads the same in every run.
-        site = job.host.path(job.host.site_packages(prefix))
+        site = task.host.path(task.host.site_packages(prefix))
         run.status = "failed"
         run.reason = f"{error.message}\n{remedy}".replace(site, "<site-packages>").strip()
     finally:
@@ -59,9 +69,9 @@ def _check(environment: Environment, run: Run) -> None:
     _require_origins(environment, run.libraries)
     run.passed.append("origins")
 
-    doctor = f"The doctor (python -m {pair.manifest.package})"
+    doctor = f"The doctor (python -m {pair.loader})"
     # Its own patience is too short for an emulator on a busy machine.
-    verdict = environment.run("-m", pair.manifest.package, "--timeout=240", what=doctor)
+    verdict = environment.run("-m", pair.loader, "--timeout=240", what=doctor)
     _require_success(doctor, verdict)
     run.passed.append("doctor")
 
@@ -76,13 +86,14 @@ def _check(environment: Environment, run: Run) -> None:
 
 def _probe(
     environment: Environment, what: str, smoke_tests: Sequence[str] = (), *, gpu: bool = False
-) -> list[origins.Library]:
+) -> list[origins.Loaded]:
     pair = environment.pair
     request = {
         "modules": pair.modules,
-        "library": pair.manifest.package,
+        "library": pair.loader,
         "smoke_tests": smoke_tests,
         "gpu": gpu,
+        "driver": driver.CUDA_LIBRARY,
     }
     (environment.folder / "request.json").write_text(json.dumps(request), encoding="utf-8")
     answer = environment.folder / "answer.json"
@@ -91,7 +102,7 @@ def _probe(
     _require_success(what, environment.run(probe, "request.json", answer.name, what=what))
     if not answer.exists():
         raise SplitwheelError(f"{what} ended the process instead of returning.")
-    return [origins.Library(**each) for each in json.loads(answer.read_bytes())]
+    return [origins.Loaded(**each) for each in json.loads(answer.read_bytes())]
 
 
 def _require_success(what: str, result: process.Result) -> None:
@@ -101,6 +112,6 @@ def _require_success(what: str, result: process.Result) -> None:
         raise SplitwheelError("\n".join([f"{what} failed ({status}):", *lines]))
 
 
-def _require_origins(environment: Environment, loaded: Sequence[origins.Library]) -> None:
+def _require_origins(environment: Environment, loaded: Sequence[origins.Loaded]) -> None:
     if problems := origins.problems(environment, loaded):
         raise SplitwheelError("\n".join(problems))

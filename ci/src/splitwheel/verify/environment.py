@@ -12,7 +12,8 @@ from splitwheel import installer, process
 from splitwheel.errors import CommandError, SplitwheelError
 from splitwheel.formats.wheel import Wheel
 from splitwheel.verify.hosts import Host
-from splitwheel.verify.pairs import Pair, is_nvidia
+from splitwheel.verify.pairs import Pair
+from splitwheel_backend.model.providers import is_nvidia
 
 
 @dataclass

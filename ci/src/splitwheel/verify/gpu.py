@@ -1,29 +1,27 @@
 """Whether this machine has a GPU that a variant can run on."""
 
+import json
 import os
-import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from splitwheel.templates.backend.naming import cuda_major
 from splitwheel.verify.hosts import Host, Unavailable
-
-# The files that come with NVIDIA's driver and never in a wheel.
-DRIVER = re.compile(r"(libcuda|libcudadebugger|libnvidia-[\w-]+|libnvcuvid|libdxcore)\.so[.\d]*")
+from splitwheel_backend.install import resources
+from splitwheel_backend.model import driver
+from splitwheel_backend.model.names import cuda_major
 
 # In a child process, since a broken driver can hang or crash whoever calls it.
 _ASK_DRIVER = """
-import ctypes, sys
-try:
-    driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-except OSError:
-    sys.exit("this machine has no NVIDIA driver")
-if status := driver.cuInit(0):
-    sys.exit(f"the NVIDIA driver finds no GPU (cuInit returned {status})")
-version, name = ctypes.c_int(), ctypes.create_string_buffer(256)
-driver.cuDriverGetVersion(ctypes.byref(version))
-driver.cuDeviceGetName(name, len(name), 0)
-print(version.value // 1000, name.value.decode("ascii", "ignore"))
+import json, os, sys
+sys.path.insert(0, sys.argv[1])
+from splitwheel_backend.model import driver
+facts = {}
+def tell(finished=False, **more):
+    facts.update(more)
+    if finished or "absent" in more:
+        print(json.dumps(facts), flush=True)
+        os._exit(0)
+driver.ask(tell, lambda handle, name: name)
 """
 
 
@@ -41,11 +39,18 @@ class Gpu:
 
 def find(host: Host, scratch: Path) -> Gpu:
     host = _with_driver(host, scratch / "driver")
-    answer = host.run(host.python, "-I", "-c", _ASK_DRIVER, what="Asking NVIDIA's driver")
-    if answer.status != 0:
-        raise Unavailable(answer.stderr.strip() or "the NVIDIA driver crashed when asked for a GPU")
-    major, _, name = answer.stdout.strip().partition(" ")
-    return Gpu(host, name, int(major))
+    command = [str(host.python), "-I", "-c", _ASK_DRIVER, str(resources.BACKEND.parent)]
+    answer = host.run(*command, what="Asking NVIDIA's driver")
+    if answer.status != 0 or not answer.stdout:
+        raise Unavailable("the NVIDIA driver crashed when asked for a GPU")
+    facts = json.loads(answer.stdout.splitlines()[-1])
+    if facts.get("absent"):
+        raise Unavailable("this machine has no NVIDIA driver")
+    if "error" in facts:
+        raise Unavailable(f"the NVIDIA driver is unusable ({facts['error']})")
+    if not facts.get("gpus"):
+        raise Unavailable(f"the NVIDIA driver finds no GPU (cuInit returned {facts['status']})")
+    return Gpu(host, facts["gpus"][0]["name"], int(facts.get("cuda", "0").partition(".")[0]))
 
 
 def _with_driver(host: Host, links: Path) -> Host:
@@ -55,7 +60,7 @@ def _with_driver(host: Host, links: Path) -> Host:
         file.name: file.absolute()
         for folder in reversed(folders)
         for file in folder.glob("lib*")
-        if DRIVER.fullmatch(file.name)
+        if driver.supplies(file.name)
     }
     if not files:
         return host

@@ -14,11 +14,12 @@ from typing import Any
 
 from packaging.specifiers import SpecifierSet
 
-from splitwheel import cache, installer, platforms, process
+from splitwheel import cache, installer, process
 from splitwheel.errors import InputError, SplitwheelError
-from splitwheel.platforms import Platform
 from splitwheel.progress import SILENT, Progress
 from splitwheel.toolkit import conda
+from splitwheel_backend.model import platforms, pythons
+from splitwheel_backend.model.platforms import Platform
 
 # Whatever could supply a module or a library that the pair does not bring itself.
 _AMBIENT = re.compile(
@@ -97,10 +98,11 @@ def pins() -> dict[str, Any]:
 
 
 def oldest_python(supported: SpecifierSet) -> str:
-    for version in pins()["pythons"]:
+    versions = [python.version for python in pythons.SUPPORTED]
+    for version in versions:
         if f"{version}.99" in supported:  # conda-forge gives the latest patch release
-            return str(version)
-    raise Unavailable(f"none of Python {', '.join(pins()['pythons'])} satisfies {supported}")
+            return version
+    raise Unavailable(f"none of Python {', '.join(versions)} satisfies {supported}")
 
 
 def native(python: process.Argument) -> Host:
@@ -125,7 +127,7 @@ def oldest_glibc(platform: Platform, version: str, progress: Progress = SILENT) 
     with _provisioning():
         prefix = _python(platform, version, progress)
     libraries = _sysroot(prefix, platform) / "lib64"
-    loader = libraries / f"ld-{pins()['glibc']}.so"
+    loader = libraries / f"ld-{platforms.GLIBC}.so"
     search = os.pathsep.join(map(str, [libraries, prefix / "lib"]))
     launcher = (loader, "--inhibit-cache", "--library-path", search)
     return Host(platform, prefix / "bin" / "python", version, launcher=launcher)

@@ -6,29 +6,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from splitwheel.formats import elf, pe
+from splitwheel import policy
 from splitwheel.verify.environment import Environment
-from splitwheel.verify.gpu import DRIVER
+from splitwheel_backend.binary import reader
+from splitwheel_backend.model import driver, names, providers
 
-# What every system of a platform has. For Linux, the manylinux policy's list and glibc's plug-ins.
-_BASICS = {
-    "linux": re.compile(
-        r"(ld-[\w.-]+|lib(c|m|mvec|dl|rt|util|anl|pthread|resolv|nss_\w+|gcc_s|stdc\+\+|atomic|z"
-        r"|expat|X11|Xext|Xrender|ICE|SM|GL|(gobject|gthread|glib)-2\.0|python3[\w.]*))\.so[.\d]*"
-        r"|libnsl\.so\.1"
-    ),
-    # Python's installer brings these.
-    "win32": re.compile(r"(python3\d*|vcruntime140(_1)?|ucrtbase|api-ms-win-[\w-]+)\.dll"),
-    "darwin": re.compile(r"Python|libpython3[\w.]*\.dylib"),
-}
-# Other programs' installers leave these in System32, but Windows itself has none of them.
-_REDISTRIBUTABLE = re.compile(
-    r"((msvc[pr]|vcomp|vcamp|vccorlib|concrt|mfc)1[0-4]0|libomp|libiomp|cu\w+64_).*\.dll"
-)
+# What a process holds beyond the libraries that a wheel may link: glibc's plug-ins, and Python.
+_IN_ANY_PROCESS = re.compile(r"(ld-[\w.-]+|libanl|libnss_\w+)\.so[.\d]*|libpython3.*|Python")
 
 
 @dataclass(frozen=True)
-class Library:
+class Loaded:
     """One that is loaded. In the environment, `path` is relative to its prefix."""
 
     name: str
@@ -36,7 +24,7 @@ class Library:
     place: Literal["environment", "python", "driver", "system", "elsewhere"]
 
 
-def problems(environment: Environment, loaded: Sequence[Library]) -> list[str]:
+def problems(environment: Environment, loaded: Sequence[Loaded]) -> list[str]:
     site = environment.site_packages.relative_to(environment.prefix).as_posix()
     pair = environment.pair
     shipped = {
@@ -47,7 +35,7 @@ def problems(environment: Environment, loaded: Sequence[Library]) -> list[str]:
         *_outsiders(environment, loaded, own),
         *(
             f"{path} was not loaded, though the manifest lists it."
-            for path in pair.manifest.libraries
+            for path in (f"{pair.loader}/{entry['path']}" for entry in pair.manifest["libraries"])
             if not any(each.path == f"{site}/{path}" for each in own)
         ),
         *_duplicates(environment, loaded, own),
@@ -55,22 +43,17 @@ def problems(environment: Environment, loaded: Sequence[Library]) -> list[str]:
 
 
 def _outsiders(
-    environment: Environment, loaded: Sequence[Library], own: Sequence[Library]
+    environment: Environment, loaded: Sequence[Loaded], own: Sequence[Loaded]
 ) -> Iterator[str]:
     system = environment.host.platform.system
     needed_by = {
-        _folded(name, system): library.name
+        providers.library_key(name, system): library.name
         for library in own
         for name in _needed(environment, library)
     }
     for library in loaded:
-        name = _folded(library.name, system)
-        is_basic = (
-            _BASICS[system].fullmatch(name)
-            or "/gconv/" in library.path  # glibc's character sets
-            or (library.place == "system" and not _REDISTRIBUTABLE.fullmatch(name))
-        )
-        if library.place == "environment" or is_basic or DRIVER.fullmatch(name):
+        name = providers.library_key(library.name, system)
+        if library.place == "environment" or _is_basic(library, system) or driver.supplies(name):
             continue
         # What Python or the driver loads for itself is no fault, unless the pair leans on it.
         if library.place not in ("python", "driver") or name in needed_by:
@@ -81,11 +64,25 @@ def _outsiders(
             )
 
 
+def _is_basic(library: Loaded, system: str) -> bool:
+    """Whether every system of the platform has it."""
+    name = library.name
+    if _IN_ANY_PROCESS.fullmatch(name) or "/gconv/" in library.path:  # glibc's character sets
+        return True
+    if system == "linux":
+        return policy.is_system_library(name, system)
+    # Other programs' installers leave these in System32.
+    is_nvidia = re.match(r"cu\w+64_", name) or providers.of_library(name, system)
+    is_guest = is_nvidia or policy.is_msvc_runtime(name) or policy.OPENMP.fullmatch(name)
+    return bool(policy.PYTHONS_DLLS.fullmatch(name)) or (library.place == "system" and not is_guest)
+
+
 def _duplicates(
-    environment: Environment, loaded: Sequence[Library], own: Sequence[Library]
+    environment: Environment, loaded: Sequence[Loaded], own: Sequence[Loaded]
 ) -> Iterator[str]:
-    manifest = environment.pair.manifest
-    listed = {identity(path.rpartition("/")[2]) for path in (*manifest.libraries, *manifest.nvidia)}
+    pair = environment.pair
+    preloaded = [entry["name"] for entry in pair.manifest["nvidia"]]
+    listed = set(map(identity, (*pair.provider.libraries, *preloaded)))
     copies = defaultdict(list)
     for library in loaded:
         if not re.search(r"\.(abi3|cpython-[\w-]+)\.so$|\.pyd$", library.name):
@@ -101,16 +98,12 @@ def _duplicates(
 
 def identity(name: str) -> str:
     """A library's name without its minor version, or the hash that a repair tool gave it."""
-    name = re.sub(r"-([0-9a-f]{8}|[0-9a-f]{32})(?=\.)", "", name.lower())
+    name = names.unmangled(name.lower())
     return re.sub(r"(\.so\.\d+)[.\d]*$", r"\1", name)
 
 
-def _folded(name: str, system: str) -> str:
-    return name.lower() if system == "win32" else name
-
-
-def _needed(environment: Environment, library: Library) -> tuple[str, ...]:
+def _needed(environment: Environment, library: Loaded) -> tuple[str, ...]:
     # macOS names dependencies by path, so one that is already loaded cannot stand in for another.
-    reader = {"linux": elf.read, "win32": pe.read}.get(environment.host.platform.system)
-    with (environment.prefix / library.path).open("rb") as file:
-        return reader(file).needed if reader else ()
+    if environment.host.platform.system == "darwin":
+        return ()
+    return reader.read_path(environment.prefix / library.path).needed

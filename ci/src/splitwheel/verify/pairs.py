@@ -1,6 +1,5 @@
 """Finds the pairs among some wheels, from their own metadata."""
 
-import ast
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,31 +9,16 @@ from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
-from splitwheel import platforms
+from splitwheel import wheels as relations
 from splitwheel.errors import InputError
 from splitwheel.formats import wheel as wheel_format
 from splitwheel.formats.wheel import Wheel
-from splitwheel.platforms import Platform
-from splitwheel.templates.backend.naming import split_name
+from splitwheel_backend.model import platforms, providers, pythons
+from splitwheel_backend.model.manifest import Manifest
+from splitwheel_backend.model.platforms import Platform
+from splitwheel_backend.model.providers import Provider
 
 _REBUILD = "Build the pair again, into a folder of its own."
-_TAGS = {
-    "linux-x86_64": r"(many)?linux\w*_x86_64",
-    "linux-aarch64": r"(many)?linux\w*_aarch64",
-    "win-amd64": r"win_amd64",
-    "macos-arm64": r"macosx_\w+_(arm64|universal2)",
-}
-
-
-@dataclass(frozen=True)
-class Manifest:
-    """What verify needs of a library wheel's _manifest.py."""
-
-    package: str
-    variant: str
-    thin: str
-    libraries: tuple[str, ...]  # paths from site-packages
-    nvidia: tuple[str, ...]  # file names
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +36,19 @@ class Pair:
     def top(self) -> Wheel:
         """The wheel that a user asks for by name."""
         return self.wheels[-1]
+
+    @property
+    def variant(self) -> str:
+        return self.manifest["variant"]
+
+    @property
+    def provider(self) -> Provider:
+        return providers.of_manifest(self.manifest)
+
+    @property
+    def loader(self) -> str:
+        """The module whose load_library() loads the library."""
+        return self.manifest["name"]
 
     @property
     def title(self) -> str:
@@ -75,8 +72,10 @@ class Pair:
     def pythons(self) -> SpecifierSet:
         limits = [each.metadata.get("requires_python", "") for each in self.wheels]
         for tag in self.top.tags:
-            if match := re.fullmatch(r"cp3(\d+)", tag.interpreter):
-                limits.append(f">=3.{match[1]}" if tag.abi == "abi3" else f"==3.{match[1]}.*")
+            if python := pythons.only_one_for(tag):
+                limits.append(f"=={python.version}.*")
+            elif python := pythons.oldest_for(tag):
+                limits.append(f">={python.version}")
         try:
             return SpecifierSet(",".join(limits))
         except InvalidSpecifier as error:
@@ -85,25 +84,12 @@ class Pair:
     @property
     def nvidia_requirements(self) -> list[Requirement]:
         """Those that a plain install brings: no extra's."""
-        markers = {
-            "extra": "",
-            "os_name": "nt" if self.platform.system == "win32" else "posix",
-            "sys_platform": self.platform.system,
-            "platform_system": self.platform.system.replace("win32", "windows").title(),
-            "platform_machine": self.platform.machine,
-        }
         return [
-            requirement
+            declared.requirement
             for wheel in self.wheels
-            for requirement in wheel.requirements
-            if is_nvidia(requirement.name)
-            and (requirement.marker is None or requirement.marker.evaluate(markers))
+            for declared in relations.requirements(wheel, self.platform.os_arch)
+            if declared.extra is None and providers.is_nvidia(declared.name)
         ]
-
-
-def is_nvidia(distribution: str) -> bool:
-    name = canonicalize_name(distribution)
-    return name.startswith("nvidia-") or name == "cuda-toolkit"
 
 
 def wheels_in(folder: Path) -> list[Path]:
@@ -127,15 +113,17 @@ def find(files: Sequence[Path], *, library_alone: bool = False) -> tuple[list[Pa
     pairs = [
         _pair(wheel, manifest, wheels, library_alone)
         for wheel in wheels
-        if (manifest := _manifest(wheel))
+        if (manifest := relations.manifest_of(wheel))
     ]
     others = [wheel for wheel in wheels if not any(wheel in pair.wheels for pair in pairs)]
     for wheel in others:
-        if library := _library_required_by(wheel):
-            raise InputError(
-                f"{wheel.path.name} has no library wheel: there is no {library} for its platform.",
-                _REBUILD,
-            )
+        for declared in relations.requirements(wheel):
+            if declared.is_exact and relations.is_library_of(declared.name, wheel):
+                raise InputError(
+                    f"{wheel.path.name} has no library wheel: there is no {declared.name} for its "
+                    "platform.",
+                    _REBUILD,
+                )
     if not pairs:
         raise InputError(
             f"No pair is among these wheels: {_names(wheels)}.",
@@ -153,11 +141,11 @@ def _pair(library: Wheel, manifest: Manifest, wheels: list[Wheel], library_alone
             f"It knows: {', '.join(platforms.PLATFORMS)}.",
         )
     _at_most_one(library.name, platform, wheels)
-    thin = _at_most_one(manifest.thin, platform, wheels)
+    thin_name = canonicalize_name(manifest["thin"]["distribution"])
+    thin = _at_most_one(thin_name, platform, wheels)
     if thin is None and not library_alone:
         raise InputError(
-            f"{library.path.name} has no thin wheel: "
-            f"there is no {manifest.thin} for {platform.name}.",
+            f"{library.path.name} has no thin wheel: there is no {thin_name} for {platform.name}.",
             _REBUILD,
         )
     if thin is not None:
@@ -187,59 +175,8 @@ def _at_most_one(name: str, platform: Platform, wheels: list[Wheel]) -> Wheel | 
 
 
 def _platform(wheel: Wheel) -> Platform | None:
-    for name, pattern in _TAGS.items():
-        if any(re.fullmatch(pattern, tag.platform) for tag in wheel.tags):
-            return platforms.named(name)
-    return None
-
-
-def _library_required_by(wheel: Wheel) -> str | None:
-    """A thin wheel is known by its name: it pins a wheel of the same variant."""
-    variant = split_name(wheel.name)[1]
-    for requirement in wheel.requirements if variant and not is_nvidia(wheel.name) else ():
-        name = canonicalize_name(requirement.name)
-        pinned = any(each.operator == "==" for each in requirement.specifier)
-        if pinned and split_name(name)[1] == variant and not is_nvidia(name):
-            return name
-    return None
-
-
-def _manifest(wheel: Wheel) -> Manifest | None:
-    for name in wheel.members:
-        match = re.fullmatch(r"(\w+)/_manifest\.py", name)
-        if match and f"{match[1]}/_loader.py" in wheel.members:
-            with wheel.open() as archive:
-                source = archive.text(name)
-            try:
-                return _parse(match[1], source)
-            except (SyntaxError, ValueError, LookupError, TypeError, RecursionError) as error:
-                raise InputError(
-                    f"{name} in {wheel.path.name} is not a manifest that this splitwheel reads "
-                    f"({type(error).__name__}: {error}).",
-                    "Verify with the splitwheel that built the wheel.",
-                ) from error
-    return None
-
-
-def _parse(package: str, source: str) -> Manifest:
-    """Without running it."""
-    (literal,) = [
-        node.value
-        for node in ast.parse(source).body
-        if isinstance(node, ast.Assign | ast.AnnAssign) and isinstance(node.value, ast.Dict)
-    ]
-    data = ast.literal_eval(literal)
-    if data["schema"] != 1:
-        raise ValueError(f"its schema is {data['schema']}")
-    if not re.fullmatch(r"cpu|cu\d+", data["variant"]):
-        raise ValueError(f"its variant is {data['variant']}")
-    return Manifest(
-        package=package,
-        variant=data["variant"],
-        thin=canonicalize_name(str(data["thin"]["distribution"])),
-        libraries=tuple(f"{package}/{each['path']}" for each in data["libraries"]),
-        nvidia=tuple(str(each["name"]) for each in data["nvidia"]),
-    )
+    tags = (tag for tag in wheel.tags if not tag.platform.startswith("musllinux"))
+    return platforms.among(platforms.of_tags(tags))
 
 
 def _names(wheels: Iterable[Wheel]) -> str:

@@ -75,10 +75,10 @@ def watch_standard_library() -> set[str]:
     return pythons_own
 
 
-def start_driver() -> set[str]:
+def start_driver(library: str) -> set[str]:
     """Returns what NVIDIA's driver loads for itself, which differs from machine to machine."""
     before = set(loaded_libraries())
-    ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1").cuInit(0)
+    ctypes.CDLL(library).cuInit(0)
     return set(loaded_libraries()) - before
 
 
@@ -120,7 +120,7 @@ def main(request_file: str, answer_file: str) -> None:
         importlib.import_module(module)
     importlib.import_module(request["library"]).load_library()
 
-    drivers_own = start_driver() if request["gpu"] else set()
+    drivers_own = start_driver(request["driver"]) if request["gpu"] else set()
     for entry_point in request["smoke_tests"]:
         module, _, attribute = entry_point.partition(":")
         attrgetter(attribute.strip())(importlib.import_module(module.strip()))(gpu=request["gpu"])

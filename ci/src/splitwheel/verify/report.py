@@ -1,12 +1,33 @@
 """What verify found."""
 
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Any, Literal
 
 from splitwheel.errors import SplitwheelError
 from splitwheel.formats.wheel import Wheel
-from splitwheel.verify.origins import Library
+from splitwheel.verify.origins import Loaded
 from splitwheel.verify.pairs import Pair
+
+
+class Kind(Enum):
+    """What a run is for, in the order in which runs are shown."""
+
+    NEWEST = auto()
+    LOWEST = auto()
+    OLDEST_GLIBC = auto()
+    OTHER_PYTHON = auto()
+    GPU = auto()
+    GPU_LOWEST = auto()
+
+    @property
+    def is_lowest(self) -> bool:
+        return self in (Kind.LOWEST, Kind.GPU_LOWEST)
+
+    @property
+    def chooses_versions(self) -> bool:
+        """Whether it is about the versions of NVIDIA's wheels, and not about the interpreter."""
+        return self not in (Kind.OLDEST_GLIBC, Kind.OTHER_PYTHON)
 
 
 @dataclass
@@ -14,6 +35,7 @@ class Run:
     """One pair in one clean environment."""
 
     pair: Pair
+    kind: Kind
     name: str  # "newest", "lowest", "glibc 2.28", "GPU", "GPU, lowest" or "Python 3.13"
     status: Literal["passed", "failed", "skipped"]
     reason: str | None = None
@@ -22,7 +44,7 @@ class Run:
     gpu: str | None = None
     nvidia: dict[str, str] = field(default_factory=dict)
     passed: list[str] = field(default_factory=list)  # the checks, in order
-    libraries: list[Library] = field(default_factory=list)
+    libraries: list[Loaded] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -58,7 +80,7 @@ class Report:
                 {
                     "library": pair.library.path.name,
                     "thin": pair.thin.path.name if pair.thin else None,
-                    "variant": pair.manifest.variant,
+                    "variant": pair.variant,
                     "platform": pair.platform.name,
                     "runs": [_run_as_json(run) for run in self.runs if run.pair is pair],
                 }

@@ -1,23 +1,23 @@
 """Which runs a pair gets, and on what."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from splitwheel.platforms import Platform
 from splitwheel.progress import Progress
 from splitwheel.verify import gpu, hosts
-from splitwheel.verify.checks import Job
+from splitwheel.verify.checks import Task
 from splitwheel.verify.hosts import Host, Unavailable
 from splitwheel.verify.pairs import Pair
-from splitwheel.verify.report import Run
+from splitwheel.verify.report import Kind, Run
+from splitwheel_backend.model.names import cuda_major
+from splitwheel_backend.model.platforms import GLIBC, Platform
 
 T = TypeVar("T")
 
 
 class Schedule:
-    """Yields a Job for each run that this machine can do, and a skipped Run for any other."""
+    """Yields a Task for each run that this machine can do, and a skipped Run for any other."""
 
     def __init__(
         self,
@@ -33,34 +33,39 @@ class Schedule:
         self._failures: dict[object, Unavailable] = {}
         self._gpu: gpu.Gpu | None = None
 
-    def of(self, pair: Pair) -> Iterator[Job | Run]:
-        for name, make in self._wanted(pair).items():
+    def of(self, pair: Pair) -> Iterator[Task | Run]:
+        for kind, name, host in self._wanted(pair):
             try:
-                yield make(name)
+                if kind in (Kind.GPU, Kind.GPU_LOWEST):
+                    found = self._gpu_for(pair)
+                    yield Task(pair, kind, name, found.host, found.name)
+                elif kind is Kind.OLDEST_GLIBC:
+                    yield Task(pair, kind, name, self._host(hosts.oldest_glibc, pair))
+                else:
+                    yield Task(pair, kind, name, host or self._usual(pair))
             except Unavailable as reason:
-                yield Run(pair, name, "skipped", str(reason))
-                if name == "GPU":
+                yield Run(pair, kind, name, "skipped", str(reason))
+                if kind is Kind.GPU:
                     return
 
-    def _wanted(self, pair: Pair) -> dict[str, Callable[[str], Job]]:
-        declares_nvidia = bool(pair.nvidia_requirements)
-        wanted: dict[str, Callable[[str], Job]] = {}
-        wanted["newest"] = lambda name: Job(pair, name, self._usual(pair))
-        if declares_nvidia:
-            wanted["lowest"] = lambda name: Job(pair, name, self._usual(pair), lowest=True)
+    def _wanted(self, pair: Pair) -> Iterator[tuple[Kind, str, Host | None]]:
+        """Each run's kind and name, and its interpreter if the user named one."""
+        yield Kind.NEWEST, "newest", None
+        if pair.nvidia_requirements:
+            yield Kind.LOWEST, "lowest", None
         if pair.platform.is_native:
             # Under qemu, every run is on the oldest glibc.
             if pair.platform.system == "linux" and self._provision:
-                glibc = f"glibc {hosts.pins()['glibc']}"
-                wanted[glibc] = lambda name: Job(pair, name, self._host(hosts.oldest_glibc, pair))
-            for host in self._more_pythons:
-                name = f"Python {host.version}"
-                wanted[str(host.python) if name in wanted else name] = partial(Job, pair, host=host)
-        if pair.manifest.variant != "cpu":
-            wanted["GPU"] = lambda name: self._on_gpu(pair, name, lowest=False)
-            if declares_nvidia:
-                wanted["GPU, lowest"] = lambda name: self._on_gpu(pair, name, lowest=True)
-        return wanted
+                yield Kind.OLDEST_GLIBC, f"glibc {GLIBC}", None
+            versions = [host.version for host in self._more_pythons]
+            for index, host in enumerate(self._more_pythons):
+                is_repeat = host.version in versions[:index]
+                name = str(host.python) if is_repeat else f"Python {host.version}"
+                yield Kind.OTHER_PYTHON, name, host
+        if cuda_major(pair.variant):
+            yield Kind.GPU, "GPU", None
+            if pair.nvidia_requirements:
+                yield Kind.GPU_LOWEST, "GPU, lowest", None
 
     def _usual(self, pair: Pair) -> Host:
         return self._python if pair.platform.is_native else self._host(hosts.emulated, pair)
@@ -70,15 +75,15 @@ class Schedule:
         key = (make, pair.platform, version)
         return self._attempt(key, lambda: make(pair.platform, version, self._progress))
 
-    def _on_gpu(self, pair: Pair, name: str, *, lowest: bool) -> Job:
+    def _gpu_for(self, pair: Pair) -> gpu.Gpu:
         if not pair.platform.is_native:
             raise Unavailable(f"that takes a {pair.platform.name} machine")
         if self._gpu is None:
             self._gpu = self._attempt("GPU", lambda: gpu.find(self._python, self._scratch))
-        self._gpu.check_runs(pair.manifest.variant)
+        self._gpu.check_runs(pair.variant)
         if not pair.smoke_tests:
             raise Unavailable("the pair has no splitwheel.smoke entry point to run there")
-        return Job(pair, name, self._gpu.host, lowest, self._gpu.name)
+        return self._gpu
 
     def _attempt(self, key: object, make: Callable[[], T]) -> T:
         """What failed once is not tried again: without a network, each try is slow."""

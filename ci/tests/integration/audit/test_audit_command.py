@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 import pytest
 
 import support
-from splitwheel.audit import findings, gpus, views
+from splitwheel.audit import gpus, rules, views
 from splitwheel.cli import audit_report, output
 from support.auditing import audit, make_wheel, needing
 
@@ -100,4 +100,4 @@ def test_the_grid_is_whole_in_a_narrow_terminal(capsys, monkeypatch, width):
 def test_every_code_is_documented_and_tested():
     docs = (support.ROOT / "docs/splitwheel/reference/audit.md").read_text()
     tests = "".join(each.read_text() for each in support.ROOT.glob("ci/tests/*/audit/*.py"))
-    assert [code for code in findings.CODES if f"`{code}`" not in docs or code not in tests] == []
+    assert [code for code in rules.CODES if f"`{code}`" not in docs or code not in tests] == []

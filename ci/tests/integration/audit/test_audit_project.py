@@ -5,10 +5,10 @@ import zipfile
 import pytest
 
 import support
-from splitwheel import config
 from splitwheel.audit import release, size
 from splitwheel.cli.audit import gate
 from splitwheel.errors import InputError, SplitwheelError
+from splitwheel_backend.model.projects import load as load_project
 from support.auditing import audit, make_project, make_wheel, needing, said, verdicts
 
 TAG = "py3-none-manylinux_2_28_x86_64"
@@ -35,12 +35,12 @@ def dist(tmp_path):
 @pytest.mark.parametrize("variant", ["cpu", "cu12"])
 def test_our_wheels_are_clean(variant):
     assert not audit(*support.pair(variant)).findings
-    assert not audit(*support.pair(variant), project=config.load(support.ROOT)).findings
+    assert not audit(*support.pair(variant), project=load_project(support.ROOT)).findings
 
 
 @pytest.mark.slow
 def test_our_whole_matrix_is_clean_together():
-    report = audit(support.WHEELS, project=config.load(support.ROOT))
+    report = audit(support.WHEELS, project=load_project(support.ROOT))
     assert verdicts(report) == {"note path-conflict"}
 
 

@@ -10,10 +10,12 @@ import pefile
 import pytest
 
 import support
-from splitwheel import nvidia, platforms, toolkit
+from splitwheel import toolkit
 from splitwheel.audit import gpu_code, supply
-from splitwheel.formats import elf, fatbin, pe
-from splitwheel.formats.binary import Section
+from splitwheel.formats import fatbin
+from splitwheel_backend.binary import elf, pe
+from splitwheel_backend.binary.base import Section
+from splitwheel_backend.model import nvidia, platforms
 from support.auditing import audit, gpu_object, library, said, verdicts
 
 pytestmark = pytest.mark.slow

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -9,7 +10,8 @@ import pytest
 
 import support
 from splitwheel import cache
-from support import projects
+from splitwheel.formats import wheel
+from support import loading, projects
 
 
 @pytest.fixture
@@ -40,10 +42,10 @@ def test_rebuilds_are_never_stale_and_compile_only_what_changed(project, tmp_pat
     project.build("cpu")
     assert answer(project, tmp_path / "c") == 2
 
-    project.append("libplain/python/libplain/__init__.py", "# edited\n")
+    project.append("plain/src/plain/__init__.py", "# edited\n")
     table = project.build("cpu").stdout
     assert re.search(r"libplain_cpu.* s +0 +0 ", table), table
-    assert b"# edited" in zipfile.ZipFile(project.wheels()[0]).read("libplain/__init__.py")
+    assert b"# edited" in zipfile.ZipFile(project.wheels()[1]).read("plain/__init__.py")
 
 
 def test_two_checkouts_give_the_same_bytes_with_and_without_the_cache(project, tmp_path):
@@ -54,8 +56,8 @@ def test_two_checkouts_give_the_same_bytes_with_and_without_the_cache(project, t
     # As saved on Windows.
     for name in ("VERSION", "dependencies.yaml", "libplain/pyproject.toml"):
         file = other.root / name
-        file.write_text(file.read_text(), encoding="utf-8-sig", newline="\r\n")
-    (other.library / "python/libplain/__init__.py").chmod(0o600)
+        file.write_text(file.read_text(), newline="\r\n")
+    (other.thin / "src/plain/__init__.py").chmod(0o600)
     other.build("cpu", "--no-cache")
 
     assert [w.read_bytes() for w in other.wheels()] == [w.read_bytes() for w in project.wheels()]
@@ -92,7 +94,7 @@ def test_out_must_be_a_folder(project):
     assert "Give --out another folder" in result.stderr
 
 
-def test_b6_the_thin_wheel_is_built_against_this_run_whatever_else_is_offered(project, tmp_path):
+def test_the_thin_wheel_is_built_against_this_run_whatever_else_is_offered(project, tmp_path):
     (project.root / "VERSION").write_text("9.0\n")
     project.replace("libplain/plain.h", "int", "#define PLAIN_FROM 9\nint")
     project.build("cpu")
@@ -128,3 +130,45 @@ def test_two_builds_at_once_take_turns(project):
     assert [build.returncode for build in builds] == [0, 0], outputs
     assert any("Waiting for another splitwheel" in output for output in outputs)
     assert [zipfile.ZipFile(file).testzip() for file in project.out.iterdir()] == [None, None]
+
+
+def test_verbose_shows_the_compile_and_a_log_says_how_far_it_is(project):
+    quick = "from splitwheel.cli import app, output; "
+    quick += "output.TerminalProgress.SECONDS_BETWEEN_LINES = 0; app.main()"
+    said = support.run(
+        sys.executable, "-c", quick, *project.command("cpu", "-v", "--no-cache")[3:]
+    ).stderr
+    assert re.search(r"^\$ .* -m auditwheel repair ", said, re.MULTILINE)
+    assert "Building C object" in said
+    assert "Building libplain-cpu for linux-x86_64: 1 of 3" in said
+
+
+def test_what_the_backend_asks_for_is_installed(project):
+    project.append("libplain/pyproject.toml", 'build.requires = ["six==1.17.0"]\n')
+    check = (
+        'execute_process(COMMAND ${Python_EXECUTABLE} -c "import six" COMMAND_ERROR_IS_FATAL ANY)'
+    )
+    project.append("libplain/CMakeLists.txt", check)
+    project.build("cpu")
+    assert len(project.wheels()) == 2
+
+
+@pytest.mark.slow
+def test_requirements_follow_the_architecture_that_is_built_for(project):
+    by_arch = """\
+          - matrix: {arch: aarch64}
+            packages: ["for-arm"]
+          - matrix:
+            packages: ["for-others"]
+"""
+    project.replace("dependencies.yaml", "          - matrix:\n            packages: []\n", by_arch)
+    project.build("cpu", "--platform", "linux-aarch64")
+    assert [str(item) for item in wheel.load(project.wheels()[0]).requirements] == ["for-arm"]
+
+
+def test_the_drivers_libraries_are_neither_vendored_nor_missed(project, tmp_path):
+    encoder = loading.compile_library(tmp_path / "libnvidia-encode.so.1", "int encode;")
+    link = f"target_link_libraries(plain PRIVATE -Wl,--no-as-needed {encoder})\n"
+    project.append("libplain/CMakeLists.txt", link)
+    project.build("cpu")
+    assert [name for name in wheel.load(project.wheels()[0]).members if "nvidia" in name] == []

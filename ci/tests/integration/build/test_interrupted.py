@@ -1,4 +1,4 @@
-"""B2: a killed build or a full disk leaves the checkout untouched and no half wheel."""
+"""A killed build or a full disk leaves the checkout untouched and no half wheel."""
 
 import os
 import shutil
@@ -24,7 +24,7 @@ endif()
 
 @pytest.fixture
 def project(tmp_path):
-    project = projects.tiny(tmp_path, "halt")
+    project = projects.tiny(tmp_path, "halt", vendor=True)
     project.append("libhalt/CMakeLists.txt", PAUSE)
     return project
 
@@ -66,7 +66,7 @@ def test_a_killed_build(project, tmp_path, number):
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM], ids=["KILL", "TERM"])
 def test_a_killed_build_in_the_checkout_itself(project, tmp_path, number):
     before = snapshot(project.root)
-    hook = [support.SPLITWHEEL[0], "-c", "from _backend.hooks import *; print(build_wheel('..'))"]
+    hook = [support.SPLITWHEEL[0], "-c", "from _backend import *; print(build_wheel('..'))"]
     build = paused(hook, tmp_path, cwd=project.library)
     os.killpg(build.pid, number)
     build.wait()

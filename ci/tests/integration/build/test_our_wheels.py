@@ -8,6 +8,7 @@ import zipfile
 import pytest
 
 import support
+from splitwheel_backend.install import resources
 
 INFO = {"METADATA", "WHEEL", "RECORD", "entry_points.txt", "licenses/LICENSE"}
 
@@ -33,7 +34,7 @@ def test_the_library_wheel_holds_exactly_this(variant):
     wheel = support.pair(variant)[0]
     package, info = contents(wheel)
     assert wheel.name == f"libpkg_{variant}-{support.VERSION}-py3-none-manylinux_2_28_x86_64.whl"
-    assert set(package) == sources("libpkg/python/libpkg", "*.py", "py.typed") | {
+    assert set(package) == set(resources.library_files("libpkg")) | {
         "_manifest.py",
         "include/pkg/pkg.h",
         "include/pkg/pkg.hpp",
@@ -54,7 +55,7 @@ def test_the_thin_wheel_holds_no_library_and_pins_one(variant):
     package, info = contents(wheel)
     assert wheel.name == f"pkg_{variant}-{support.VERSION}-cp311-abi3-manylinux_2_28_x86_64.whl"
     written = sources("pkg/src/pkg", "*.py", "*.pyi", "py.typed")
-    assert set(package) == written | {"_core.abi3.so", "_version.py"}
+    assert set(package) == written | {"_core.abi3.so", "_library.py"}
     assert set(info) == INFO
     required = email.message_from_bytes(info["METADATA"]).get_all("Requires-Dist")
     assert [each for each in required if "extra" not in each] == [

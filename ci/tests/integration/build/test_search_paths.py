@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 import support
-from splitwheel.formats import elf
+from splitwheel_backend.binary import elf
 from support import projects
 
 LINK_THEM_ALL = """

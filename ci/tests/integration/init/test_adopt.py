@@ -43,7 +43,7 @@ def starter(tmp_path_factory):
     return wheels, installed(folder, wheels)
 
 
-def test_b3_b4_each_library_is_one_file_in_lib(starter):
+def test_each_library_is_one_file_in_lib(starter):
     (library, thin), _ = starter
     assert library.name.startswith("libquirky_lib_cpu-2.1.3-py3-none-manylinux")
     assert thin.name.startswith("quirky_lib_cpu-2.1.3-cp311-abi3-manylinux")

@@ -10,11 +10,13 @@ from hypothesis import strategies as st
 from packaging.requirements import Requirement
 
 import support
-from splitwheel import config, nvidia
 from splitwheel.errors import InputError
 from splitwheel.init import advice, create, cuda, managed, origin, package, request
 from splitwheel.progress import SILENT
-from splitwheel.templates.backend import facts
+from splitwheel_backend.model import providers
+from splitwheel_backend.model.projects import load as load_project
+from splitwheel_backend.model.variants import NAMES
+from splitwheel_backend.model.variants import parse as parse_variant
 from support import adopters
 
 SHARED = "add_library(one one.c)\ninstall(TARGETS one)\n"
@@ -32,9 +34,9 @@ def library(folder, commands=SHARED):
     return folder
 
 
-def init(source, out, *defines, name="one", variants="", python=None, origin=""):
+def init(source, out, *defines, name="one", variants="", python=None, origin="", **more):
     return create.create(
-        request.parse(name, source, out, variants, defines, python, origin), SILENT
+        request.parse(name, source, out, variants, defines, python, origin, **more), SILENT
     )
 
 
@@ -72,12 +74,47 @@ def test_it_reports_what_cmake_knows_and_leaves_the_sources_alone(tmp_path):
         "  options set  QUIRKY_BUILD_TESTS=OFF QUIRKY_STATIC=OFF",
     ]
     assert "With -Dcuda:QUIRKY_CUDA=ON, init would add" in said
-    project = config.load(out)
+    project = load_project(out)
     assert project.settings.cmake_defines["TEXT"] == text
     assert project.thin.pyproject["project"]["description"] == 'A "quirky" {{ library }} \\ é'
     assert url in (out / ".github/workflows/splitwheel-wheels.yml").read_text()
-    assert managed.drift(project) == []
+    assert managed.check(out).drift == []
     assert_generated_lists_are_current(out)
+
+
+@pytest.mark.parametrize("vendor", [False, True])
+def test_a_new_project_is_small_and_its_formatter_changes_no_managed_file(tmp_path, vendor):
+    before = contents(library(tmp_path))
+    init(tmp_path, tmp_path, vendor=vendor)
+    added = {path: text for path, text in contents(tmp_path).items() if text and path not in before}
+    own = [text for path, text in added.items() if ".github" not in path.parts]
+    if not vendor:
+        assert len(own) <= 12
+        assert sum(text.count(b"\n") for text in own) <= 250
+    support.run(sys.executable, "-m", "ruff", "format", "--line-length=60", ".", cwd=tmp_path)
+    assert managed.check(tmp_path).drift == []
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("git+https://a.org/b@c#subdirectory=ci", "git+https://a.org/b@c#subdirectory=ci/backend"),
+        (
+            "splitwheel @ https://a.org/b.zip#subdirectory=ci/&x=1",
+            "https://a.org/b.zip#subdirectory=ci/backend&x=1",
+        ),
+        (
+            "https://a.org/splitwheel-1-py3-none-any.whl",
+            "https://a.org/splitwheel-1-py3-none-any.whl",
+        ),
+        ("/opt/my tools/ci", "file:///opt/my%20tools/ci/backend"),
+        ("./tools/splitwheel.whl", None),
+        ("", None),
+    ],
+)
+def test_pip_gets_the_backend_from_where_splitwheel_comes_from(source, expected):
+    requirement = origin.backend_requirement(source)
+    assert (requirement and Requirement(requirement).url) == expected
 
 
 def test_its_own_repository_keeps_every_file(tmp_path):
@@ -97,7 +134,7 @@ def test_its_own_repository_keeps_every_file(tmp_path):
 
     draft = init(tmp_path / "libone", tmp_path)
     assert before.items() <= contents(tmp_path).items()
-    project = config.load(tmp_path)
+    project = load_project(tmp_path)
     assert (project.version, project.thin.folder.name) == ("3.0", "one-wheel")
     assert (project.library.folder / "README.md").is_file()
     assert (
@@ -112,7 +149,7 @@ def test_a_library_that_reads_its_repository_gets_all_of_it(tmp_path):
     (source.parent / "rules.cmake").write_text(SHARED)
     support.run("git", "init", cwd=source.parent)
     init(source, tmp_path / "out")
-    assert config.load(tmp_path / "out").settings.extra_sources == ["../../repository"]
+    assert load_project(tmp_path / "out").settings.extra_sources == ["../../repository"]
 
 
 def test_it_warns_of_what_would_spoil_a_wheel(tmp_path):
@@ -124,7 +161,7 @@ def test_it_warns_of_what_would_spoil_a_wheel(tmp_path):
     """
     draft = init(library(tmp_path / "source", commands + SHARED), tmp_path / "out")
     expected = ["source/absent", "/etc/one", "-march=native", "-lcrypt", "No version"]
-    expected += ["No licence", "workflows stop", "outside the project"]
+    expected += ["No licence", "plain pip stop", "outside the project"]
     warnings = advice.warnings(draft)
     assert len(warnings) == len(expected)
     for words, warning in zip(expected, warnings, strict=True):
@@ -148,7 +185,7 @@ def test_an_invalid_name(tmp_path, name):
         ("Unknown variant 'gpu'", [], {"variants": "cpu,gpu"}),
         ("Unknown variant 'cu99'", ["cu99:A=1"], {}),
         ("not a CMake option", ["A"], {}),
-        ("not a CMake option", ["gpu:A=1"], {}),
+        ("Unknown variant 'gpu'", ["gpu:A=1"], {}),
         ("control character", ["A=1\n2"], {}),
         ("not among --variants", ["cuda:A=1"], {"variants": "cpu"}),
         ("build sets", ["CMAKE_INSTALL_PREFIX=/usr"], {}),
@@ -231,6 +268,10 @@ def test_a_name_that_passes_serves_as_module_and_distribution(text):
             {"url": "https://a.org/b.zip", "archive_info": {"hashes": {"sha256": "c"}}},
             "https://a.org/b.zip#sha256=c&subdirectory=ci",
         ),
+        (
+            {"url": "file:///srv/b", "vcs_info": {"vcs": "git", "commit_id": "c"}},
+            "git+file:///srv/b@c#subdirectory=ci",
+        ),
         ({"url": "file:///home/me/b", "dir_info": {}}, ""),
     ],
 )
@@ -263,17 +304,17 @@ def test_a_python_package_keeps_its_requirements(tmp_path):
     needs = ["numpy>=2", 'colorama; os_name == "nt"']
     (tmp_path / "python/pyproject.toml").write_text(f"[project]\ndependencies = {needs!r}\n")
     draft = init(library(tmp_path), tmp_path, python=tmp_path / "python/one")
-    assert config.load(tmp_path).thin.pyproject["project"]["dependencies"] == sorted(needs)
+    assert load_project(tmp_path).thin.pyproject["project"]["dependencies"] == sorted(needs)
     assert len(list(advice.next_steps(draft))) == 1
     assert_generated_lists_are_current(tmp_path)
 
 
-@pytest.mark.parametrize("variant", nvidia.variant_names()[1:])
+@pytest.mark.parametrize("variant", NAMES[1:])
 def test_the_defaults_cover_every_gpu_and_name_real_wheels(variant):
     architectures = cuda.architectures(variant)
-    nvidia.check_variant(variant, None, architectures)
-    assert all(nvidia.coverage(architectures, sm) != "none" for sm in (75, 86, 103, 121, 200))
-    components = facts.components(int(variant[2:]), "linux")
+    parsed = parse_variant(variant, None, architectures)
+    assert all(parsed.coverage(sm) != "none" for sm in (75, 86, 103, 121, 200))
+    components = providers.of_major(int(variant[2:]), "linux")
     for name in ("cudart", "cublas", "cufft", "nccl"):
         (requirement,) = map(Requirement, cuda.requirements(variant, [name]))
         assert requirement.name == components[name].distribution
@@ -284,7 +325,7 @@ def test_a_cuda_project_gets_both_majors_and_the_math_library_that_it_links(tmp_
     source, out = adopters.quirky(tmp_path / "source"), tmp_path / "out"
     gpus = "CMAKE_CUDA_ARCHITECTURES=80-real;90-real"
     draft = init(source, out, "QUIRKY_CUDA=ON", "QUIRKY_MATH=CUDA::curand", gpus)
-    variants = config.load(out).settings.variants
+    variants = load_project(out).settings.variants
     assert list(variants) == ["cu12", "cu13"]
     assert variants["cu13"].architectures == ["80-real", "90-real"]
     assert draft.nvidia("cu12") == [
@@ -310,7 +351,7 @@ def test_cuda_that_is_used_if_found_is_kept_out_of_the_cpu_variant(tmp_path):
     endif()
     """
     init(library(tmp_path, optional + SHARED), tmp_path)
-    variants = config.load(tmp_path).settings.variants
+    variants = load_project(tmp_path).settings.variants
     assert list(variants) == ["cpu", "cu12", "cu13"]
     assert variants["cpu"].cmake_defines["CMAKE_CUDA_COMPILER"] == "NOTFOUND"
 
@@ -323,7 +364,8 @@ def test_what_will_not_come_along_is_said(tmp_path):
     (source / "one/__init__.py").touch()
     metadata = '[project]\nname = "one"\ndynamic = ["dependencies"]\nscripts.one = "one:main"\n'
     (source / "pyproject.toml").write_text(metadata)
-    said = " ".join(advice.warnings(init(source, source / "packaging", python=source / "one")))
+    draft = init(source, source / "packaging", python=source / "one", vendor=True)
+    said = " ".join(advice.warnings(draft))
     assert "dependencies, scripts stayed behind" in said
     assert "only at the top of a repository" in said
-    assert "git ignores libone/_backend/wheel.cmake" in said
+    assert "git ignores splitwheel-backend/splitwheel_backend/install/wheel.cmake" in said

@@ -7,9 +7,9 @@ import pytest
 
 import support
 from splitwheel import tools
-from splitwheel.formats import elf
-from splitwheel.templates.backend import finish
-from splitwheel.templates.backend.errors import BuildError
+from splitwheel.errors import SplitwheelError
+from splitwheel_backend.binary import elf
+from splitwheel_backend.install import finish
 
 
 @pytest.fixture
@@ -26,14 +26,16 @@ def library(file, soname, *needs):
 
 
 def run(prefix):
-    document = {"thin": {"name": "one"}, "version": "1.2"}
-    finish.finish(prefix, {"system": "linux", "declared": {}, "manifest": document})
+    document = {"name": "libone", "thin": {"name": "one"}, "version": "1.2"}
+    finish.finish(
+        prefix, {"system": "linux", "providers": [], "manifest": document}, str(tools.cmake())
+    )
     assert not [path for path in prefix.rglob("*") if path.is_symlink()]
     return runpy.run_path(prefix / "_manifest.py")["MANIFEST"]
 
 
 @pytest.mark.parametrize("duplicate", [shutil.copy, lambda file, link: link.symlink_to(file.name)])
-def test_b3_links_and_copies_of_a_library_become_one_file(prefix, duplicate):
+def test_links_and_copies_of_a_library_become_one_file(prefix, duplicate):
     real = library(prefix / "lib/libone.so.1.2", "libone.so.1")
     for name in ("libone.so", "libone.so.1"):
         duplicate(real, real.with_name(name))
@@ -42,7 +44,7 @@ def test_b3_links_and_copies_of_a_library_become_one_file(prefix, duplicate):
 
 
 @pytest.mark.parametrize(("real", "link"), [("lib64", "lib"), ("lib", "lib64")])
-def test_b4_lib_and_lib64_linked_to_one_another(prefix, real, link):
+def test_lib_and_lib64_linked_to_one_another(prefix, real, link):
     library(prefix / real / "libone.so", "libone.so")
     (prefix / link).symlink_to(real)
     assert run(prefix)["libraries"][0]["path"] == "lib/libone.so"
@@ -85,12 +87,19 @@ def test_a_pc_file_with_a_prefix_of_its_own(prefix):
 def test_libraries_that_need_one_another(prefix):
     first = library(prefix / "lib/liba.so", "liba.so")
     library(first, "liba.so", library(prefix / "lib/libb.so", "libb.so", first))
-    with pytest.raises(BuildError, match="in a circle"):
+    with pytest.raises(SplitwheelError, match="in a circle"):
+        run(prefix)
+
+
+def test_a_file_where_the_loader_goes(prefix):
+    library(prefix / "lib/libone.so", "libone.so")
+    (prefix / "__init__.py").write_text("mine")
+    with pytest.raises(SplitwheelError, match=r"installs __init__\.py into its prefix"):
         run(prefix)
 
 
 def test_no_shared_library(prefix):
     (prefix / "lib").mkdir(parents=True)
     (prefix / "lib/libone.a").write_bytes(b"!<arch>\n")
-    with pytest.raises(BuildError, match="installed no shared library"):
+    with pytest.raises(SplitwheelError, match="installed no shared library"):
         run(prefix)

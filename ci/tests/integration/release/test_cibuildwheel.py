@@ -15,15 +15,26 @@ from cibuildwheel.options import CommandLineArguments, compute_options
 from cibuildwheel.util.helpers import prepare_command
 
 import support
-from splitwheel import config, plan, platforms
-from splitwheel.build import cibuildwheel
+from splitwheel.build import backend, cibuildwheel
 from splitwheel.build.stage import stage
+from splitwheel_backend.model import builds, platforms
+from splitwheel_backend.model.projects import load as load_project
 from support import projects
 
 
+def staged_for_a_build(root, folder):
+    project = load_project(root)
+    return stage(project, folder, backend.supply(project).changes)
+
+
+@pytest.fixture(scope="module")
+def ours(tmp_path_factory):
+    return staged_for_a_build(support.ROOT, tmp_path_factory.mktemp("stage")).folder
+
+
 def hand_over(root, folder, library=None):
-    staged = stage(config.load(root), folder)
-    (target,) = plan.select(staged.project, ["cpu"], platforms.native())
+    staged = staged_for_a_build(root, folder)
+    (target,) = builds.select(staged.project, ["cpu"], platforms.native())
     return cibuildwheel.hand_over(target, staged, library, use_cache=True)
 
 
@@ -37,9 +48,9 @@ def hand_over(root, folder, library=None):
         ("macos", "arm64", "macosx_arm64"),
     ],
 )
-def test_every_supported_python_and_nothing_else_is_selected(package, system, arch, tag):
+def test_every_supported_python_and_nothing_else_is_selected(ours, package, system, arch, tag):
     command = ["-m", "cibuildwheel", "--print-build-identifiers", "--platform", system]
-    listed = support.run(sys.executable, *command, "--archs", arch, package, cwd=support.ROOT)
+    listed = support.run(sys.executable, *command, "--archs", arch, package, cwd=ours)
     assert listed.stdout.split() == [f"cp3{minor}-{tag}" for minor in range(11, 15)]
 
 
@@ -54,7 +65,7 @@ def test_a_missing_container_engine_is_a_clear_failure(tmp_path):
 
 
 def act_as_cibuildwheel(invocation, scratch, tools):
-    package = invocation.folder / invocation.command[-1]
+    package = invocation.folder / invocation.arguments[-1]
     arguments = dataclasses.replace(CommandLineArguments.defaults(), package_dir=package)
     with mock.patch("pathlib.Path.cwd", return_value=invocation.folder):
         options = compute_options("linux", arguments, invocation.environment)

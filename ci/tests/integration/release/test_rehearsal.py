@@ -15,8 +15,9 @@ import pytest
 import yaml
 
 import support
-from splitwheel import config
 from splitwheel.build.stage import stage
+from splitwheel_backend.model.projects import load as load_project
+from splitwheel_backend.model.settings import PYPI_FILE_LIMIT
 
 pytestmark = pytest.mark.slow
 
@@ -30,7 +31,7 @@ NOT_BUILT_HERE = [(r', "macos-arm64"', ""), (r', "win-amd64"\]\ntoolkit', "]\nto
 @pytest.fixture
 def checkout(tmp_path):
     """This project, less the platforms that need MSVC or macOS, with its wheels in dist/."""
-    root = stage(config.load(support.ROOT), tmp_path / "checkout").folder
+    root = stage(load_project(support.ROOT), tmp_path / "checkout").folder
     settings = root / "libpkg/pyproject.toml"
     for pattern, replacement in NOT_BUILT_HERE:
         settings.write_text(re.sub(pattern, replacement, settings.read_text()))
@@ -121,7 +122,7 @@ def lose(wheel):
 
 def inflate(wheel):
     with zipfile.ZipFile(wheel, "a") as archive:
-        archive.writestr("libpkg/ballast", bytes(config.PYPI_FILE_LIMIT))
+        archive.writestr("libpkg/ballast", bytes(PYPI_FILE_LIMIT))
 
 
 def mistag(wheel):

@@ -11,10 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import support
-from splitwheel import platforms
 from splitwheel.errors import InputError
 from splitwheel.init.workflows import render
 from splitwheel.toolkit import conda
+from splitwheel_backend.model import platforms
 
 OURS = sorted((support.ROOT / ".github/workflows").glob("*.yml"))
 AWKWARD_SOURCE = "splitwheel @ git+https://example.org/a'b\"c $(d) `e`.git@v1#subdirectory=ci"

@@ -1,10 +1,13 @@
 """Projects that the first release's `init` made, before and after today's `init --update`."""
 
 import shutil
+import sys
+from pathlib import Path
 
 import pytest
 
 import support
+from splitwheel_backend.model.projects import load as load_project
 from support import projects, released
 
 pytestmark = pytest.mark.slow
@@ -96,3 +99,23 @@ def test_an_edited_copy_of_the_backend_still_builds_the_wheels(copy_of, tmp_path
     with_splitwheel(project, venv)
     code = "import oldstarter, liboldstarter._manifest as m; print(m.MANIFEST['own'])"
     assert venv.run("-I", "-c", code).stdout == "5\n"
+
+
+@pytest.mark.parametrize("has_backend", [True, False], ids=["today's", "the first release's"])
+def test_update_leaves_no_copy_if_the_source_has_a_backend(copy_of, has_backend):
+    project = copy_of("starter")
+    source = (support.ROOT if has_backend else released.checkout()) / "ci"
+    project.replace("liboldstarter/pyproject.toml", 'source = ""', f'source = "{source}"')
+    said = support.splitwheel("init", "--update", "--project", project.root).stdout
+    assert ("holds a copy" in said) is not has_backend
+    assert (project.root / "splitwheel-backend").exists() is not has_backend
+    code = sorted(file.name for file in project.library.rglob("*.py"))
+    assert code == (["added.py"] if has_backend else ["_backend.py", "added.py"])
+
+    # dependencies.yaml generates the lists that name the backend, so it had to change too.
+    before = load_project(project.root)
+    support.run(
+        Path(sys.executable).with_name("rapids-dependency-file-generator"), cwd=project.root
+    )
+    assert load_project(project.root) == before
+    assert "pefile" not in (project.root / "dependencies.yaml").read_text()

@@ -8,10 +8,11 @@ import zipfile
 import pytest
 
 import support
-from splitwheel import platforms, toolkit, tools
+from splitwheel import toolkit, tools
 from splitwheel.errors import InputError
-from splitwheel.formats import elf, pe
 from splitwheel.toolkit import discovery
+from splitwheel_backend.binary import elf, pe
+from splitwheel_backend.model import platforms
 from support import projects
 from support import toolkits as fake
 
@@ -35,7 +36,8 @@ def build(folder, found, *defines):
         env=env,
     )
     support.run(tools.cmake(), "--build", folder, "-j1", env=env)
-    assert f"CMAKE_STRIP:FILEPATH={found.strip}\n" in (folder / "CMakeCache.txt").read_text()
+    strip = found.variables["CC"].removesuffix("gcc") + "strip"
+    assert f"CMAKE_STRIP:FILEPATH={strip}\n" in (folder / "CMakeCache.txt").read_text()
 
 
 def read(file, kind=elf):
@@ -118,7 +120,7 @@ def linked(source, destination):
 
 @pytest.mark.slow
 def test_a_wheel_from_three_prefixes(tmp_path):
-    """B1: nvcc in one prefix, headers in a second, libraries in a third."""
+    """nvcc in one prefix, headers in a second, libraries in a third."""
     root = discovery.find(X86, "13.0").home.parent
     parts = {"bin": "compiler", "nvvm": "compiler", "include": "headers", "lib": "libraries"}
     for name, prefix in parts.items():

@@ -24,8 +24,8 @@ set "PATH=%~dp0..\..\Tools\MSVC\%VCToolsVersion%;%PATH%"
 """
 DRIVER = """
 import json, os, sys
-sys.path[:0] = sys.argv[1:3]
-os.environ["ProgramFiles(x86)"] = sys.argv[3]
+sys.path[:0] = sys.argv[1:4]
+os.environ["ProgramFiles(x86)"] = sys.argv[4]
 os.environ.pop("SPLITWHEEL_TOOLKIT", None)  # "pinned" would ignore CXX
 from splitwheel.errors import InputError
 from splitwheel.toolkit import msvc
@@ -56,10 +56,15 @@ def test_the_newest_toolset_that_nvcc_accepts(tmp_path):
     fake.write(programs / "Studio/VC/Auxiliary/Build/vcvars64.bat", VCVARS.replace("\n", "\r\n"))
     for toolset in ("14.20.27508", "14.29.30133", "14.44.35207"):
         fake.write(programs / "Studio/VC/Tools/MSVC" / toolset / "cl.exe")
-    installer.install_for(wine.WINDOWS, tmp_path / "site", ["filelock", "platformdirs"])
+    installer.install_for(
+        wine.WINDOWS, tmp_path / "site", ["filelock", "packaging", "platformdirs"]
+    )
     fake.write(tmp_path / "site/uv.py", "find_uv_bin = None")  # imported, but not used here
 
-    folders = map(wine.path, (support.ROOT / "ci/src", tmp_path / "site", programs))
+    folders = map(
+        wine.path,
+        (support.ROOT / "ci/src", support.ROOT / "ci/backend/src", tmp_path / "site", programs),
+    )
     driver = wine.path(fake.write(tmp_path / "driver.py", DRIVER))
     output = wine.run(wine.host().python, "-B", driver, *folders).stdout
     newest, older, none, wrong, prompt, absent = json.loads(output)

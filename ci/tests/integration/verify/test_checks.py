@@ -82,7 +82,7 @@ def test_check_wheels_refuses_another_platform(dist):
         check(dist)
 
 
-def test_b6_an_index_with_our_names_is_never_asked_for_them(dist, index):
+def test_an_index_with_our_names_is_never_asked_for_them(dist, index):
     cuda_pair(dist)
     offer_cudart(index.folder, "12.9.1")
     for version in ("1.0", "1.0+index", "99"):
@@ -116,7 +116,7 @@ def test_two_wheels_own_one_path(dist):
     assert "The installed shared.txt is not the one in" in failure(dist)
 
 
-def test_b7_a_library_on_the_search_path_does_not_help(dist, tmp_path, monkeypatch):
+def test_a_library_on_the_search_path_does_not_help(dist, tmp_path, monkeypatch):
     (tmp_path / HELPER[0]).write_bytes(shared_library(*HELPER))
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
     monkeypatch.setenv("LD_PRELOAD", str(tmp_path / HELPER[0]))
@@ -125,7 +125,7 @@ def test_b7_a_library_on_the_search_path_does_not_help(dist, tmp_path, monkeypat
     assert "libhelper.so.1" in failure(dist)
 
 
-def test_b7_a_module_on_pythonpath_does_not_help(dist, tmp_path, monkeypatch):
+def test_a_module_on_pythonpath_does_not_help(dist, tmp_path, monkeypatch):
     (tmp_path / "ambient.py").touch()
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.chdir(tmp_path)
@@ -134,14 +134,14 @@ def test_b7_a_module_on_pythonpath_does_not_help(dist, tmp_path, monkeypatch):
     assert "No module named 'ambient'" in failure(dist)
 
 
-def test_b7_a_library_that_the_system_happens_to_have(dist):
+def test_a_library_that_the_system_happens_to_have(dist):
     # The compiler's OpenMP runtime is installed wherever the compiler is.
     library_wheel(dist, shared_library("libtiny.so.1", ANSWER, ("libgomp.so.1", "")))
     thin_wheel(dist)
     assert "libgomp.so.1, which libtiny.so.1 needs, came from outside" in failure(dist)
 
 
-def test_b7_a_library_that_python_has_loaded_for_itself(dist):
+def test_a_library_that_python_has_loaded_for_itself(dist):
     library_wheel(dist)
     loaded = [each for each in check(dist)["newest"].libraries if each.place == "python"]
     ffi = next(each.name for each in loaded if each.name.startswith("libffi"))
@@ -149,7 +149,7 @@ def test_b7_a_library_that_python_has_loaded_for_itself(dist):
     assert f"{ffi}, which libtiny.so.1 needs, came from outside" in failure(dist)
 
 
-def test_b7_a_library_that_is_opened_at_first_use(dist):
+def test_a_library_that_is_opened_at_first_use(dist):
     library_wheel(dist)
     thin_wheel(dist, smoke="import ctypes; ctypes.CDLL('libgomp.so.1')")
     run = check(dist)["newest"]
@@ -157,7 +157,7 @@ def test_b7_a_library_that_is_opened_at_first_use(dist):
     assert "libgomp.so.1 came from outside" in run.reason
 
 
-def test_b7_the_smoke_extra_arrives_only_after_the_import(dist, index):
+def test_the_smoke_extra_arrives_only_after_the_import(dist, index):
     wheel(index.folder, "checker", "1.0", {"checker.py": ""})
     extra = ["Provides-Extra: smoke", "Requires-Dist: checker; extra == 'smoke'"]
     library_wheel(dist)
@@ -207,7 +207,7 @@ def test_a_smoke_test_that_does_not_return(dist, smoke, reason):
     assert reason in failure(dist)
 
 
-def test_b8_a_symbol_that_the_declared_floor_lacks(dist, index):
+def test_a_symbol_that_the_declared_floor_lacks(dist, index):
     offer_cudart(index.folder, "12.0.1", "12.4.1", "12.9.1", "13.0.1")
     cuda_pair(dist, "new_call")
     runs = check(dist)

@@ -5,8 +5,9 @@ import json
 import pytest
 
 import support
-from splitwheel import platforms, verify
+from splitwheel import verify
 from splitwheel.toolkit import conda
+from splitwheel_backend.model import platforms
 
 pytestmark = pytest.mark.slow
 

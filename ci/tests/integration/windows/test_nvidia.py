@@ -5,9 +5,10 @@ import zipfile
 import pytest
 
 import support
-from splitwheel.templates.backend import facts
 from splitwheel.verify import checks, pairs
 from splitwheel.verify.environment import Session
+from splitwheel.verify.report import Kind
+from splitwheel_backend.model import nvidia, providers
 from support import tiny_pairs, wine
 
 pytestmark = pytest.mark.slow
@@ -23,12 +24,14 @@ NO_DRIVER = {11: 35, 12: 35, 13: 801}
 
 def run_under_wine(dist, scratch):
     (pair,), _ = pairs.find(pairs.wheels_in(dist))
-    return checks.perform(checks.Job(pair, "newest", wine.host()), Session(scratch, [pair]))
+    return checks.perform(
+        checks.Task(pair, Kind.NEWEST, "newest", wine.host()), Session(scratch, [pair])
+    )
 
 
-@pytest.mark.parametrize("major", facts.majors())
+@pytest.mark.parametrize("major", nvidia.MAJORS)
 def test_cudart_comes_from_nvidias_wheel(tmp_path, major):
-    cudart = facts.components(major, "win32")["cudart"]
+    cudart = providers.of_major(major, "win32")["cudart"]
     (name,) = cudart.libraries
     requirement = f"{cudart.distribution}=={VERSIONS[major]}"
     with zipfile.ZipFile(support.download(requirement, "win-amd64")) as archive:

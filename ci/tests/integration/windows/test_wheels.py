@@ -8,7 +8,7 @@ import zipfile
 import pytest
 
 import support
-from splitwheel.formats import pe
+from splitwheel_backend.binary import pe
 from support import tiny_pairs, wine
 
 pytestmark = pytest.mark.slow

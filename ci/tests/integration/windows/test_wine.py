@@ -47,7 +47,7 @@ def test_a_c_program_links_and_runs(venv, tmp_path):
     assert wine.run(tmp_path / "program.exe", check=False).status != 0
 
 
-def test_l14_path_is_not_searched_for_an_extensions_dll(venv):
+def test_path_is_not_searched_for_an_extensions_dll(venv):
     """The premise: without the loader, PATH does not help."""
     load = "import ctypes, sys; ctypes.CDLL(sys.argv[1])"
     extension = next(venv.site_packages.glob("pkg/_core*.pyd"))
@@ -58,7 +58,7 @@ def test_l14_path_is_not_searched_for_an_extensions_dll(venv):
     venv.run("-c", f"import libpkg; libpkg.load_library(); {load}", wine.path(extension))
 
 
-def test_l14_a_dll_of_the_same_name_elsewhere_is_not_loaded(venv, tmp_path):
+def test_a_dll_of_the_same_name_elsewhere_is_not_loaded(venv, tmp_path):
     (tmp_path / "decoy.c").write_text('const char* pkg_version(void) { return "decoy"; }')
     wine.compile("-shared", "decoy.c", "-o", "pkg.dll", cwd=tmp_path)
     script = (

@@ -12,8 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from splitwheel.audit import gpu_code
-from splitwheel.formats import binary, elf, fatbin, pe
-from splitwheel.formats.binary import FormatError, Import, Section
+from splitwheel.formats import fatbin
+from splitwheel_backend.binary import base, elf, pe
+from splitwheel_backend.binary.base import FormatError, Import, Section
 from support.auditing import library, needing
 
 SOURCE = """
@@ -132,7 +133,7 @@ def test_fuzzed_pe_is_refused_or_stays_in_bounds(changes):
 
 @pytest.mark.parametrize(("limit", "value"), [("MAX_NAMES", 30), ("MAX_TABLE_BYTES", 200)])
 def test_limits_on_tables_trip(monkeypatch, limit, value):
-    monkeypatch.setattr(binary, limit, value)
+    monkeypatch.setattr(base, limit, value)
     with pytest.raises(FormatError, match=r"more|larger"):
         elf.read(io.BytesIO(sample_elf()))
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from splitwheel.formats import wheel
-from splitwheel.formats.binary import FormatError
+from splitwheel_backend.binary.base import FormatError
 from support.auditing import audit, make_wheel
 
 INFO = "demo-1.0.dist-info"

@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 import support
-from splitwheel import platforms, toolkit
+from splitwheel import toolkit
 from splitwheel.errors import InputError
 from splitwheel.toolkit import compilers, discovery, gcc
+from splitwheel_backend.model import platforms
 from support import toolkits as fake
 
 X86 = platforms.named("linux-x86_64")

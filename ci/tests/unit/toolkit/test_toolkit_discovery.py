@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from splitwheel import platforms
 from splitwheel.errors import InputError
 from splitwheel.toolkit import discovery, layouts, view
+from splitwheel_backend.model import platforms
 from support import toolkits as fake
 from support.toolkits import listed
 

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import support
-from splitwheel import platforms
 from splitwheel.toolkit import nvcc, provision
+from splitwheel_backend.model import platforms
 from support import toolkits as fake
 
 NAMES = st.sampled_from(["ONE", "TWO"])

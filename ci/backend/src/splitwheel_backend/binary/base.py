@@ -1,0 +1,90 @@
+"""What ELF and PE files have in common, and bounded reading of either."""
+
+import os
+import struct
+from dataclasses import dataclass, field
+from typing import IO, Any, Literal
+
+from splitwheel_backend.model.errors import InputError
+
+MAX_TABLE_BYTES = 64 * 2**20
+MAX_NAMES = 1_000_000
+MAX_FILE_NAME = 4096
+
+Kind = Literal["library", "executable", "object"]
+
+
+class FormatError(InputError):
+    """A file is damaged, or is beyond a limit."""
+
+
+@dataclass(frozen=True)
+class Section:
+    name: str
+    offset: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Import:
+    name: str
+    library: str | None  # ELF records it only for versioned symbols
+
+
+@dataclass(frozen=True)
+class Binary:
+    system: Literal["linux", "win32"]
+    machine: str  # as in a Linux wheel's tag, on Windows too
+    kind: Kind
+    sections: tuple[Section, ...]
+    soname: str | None = None
+    needed: tuple[str, ...] = ()  # at load time, so without delay-loaded DLLs
+    search_paths: tuple[str, ...] = ()  # RUNPATH, or else RPATH
+    imports: tuple[Import, ...] = ()  # without weak ones, which may stay unresolved
+    exports: frozenset[str] | None = None  # None if the file does not say
+    needed_versions: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by library
+
+    def __post_init__(self) -> None:
+        if any(len(name) > MAX_FILE_NAME for name in (*self.needed, self.soname or "")):
+            raise FormatError("it names a library that is longer than any path")
+
+
+class Source:
+    """A seekable file, read in pieces that must lie inside it."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.size = file.seek(0, os.SEEK_END)
+        self._names_left = MAX_NAMES
+        self._name_bytes_left = min(MAX_TABLE_BYTES, 4 * self.size)
+
+    def require(self, offset: int, size: int, what: str) -> None:
+        if offset < 0 or size < 0 or offset + size > self.size:
+            raise FormatError(f"{what} lies beyond the end of the file")
+
+    def read(self, offset: int, size: int, what: str) -> bytes:
+        self.require(offset, size, what)
+        if size > MAX_TABLE_BYTES:
+            raise FormatError(f"{what} is larger than {MAX_TABLE_BYTES >> 20} MiB")
+        self._file.seek(offset)
+        return self._file.read(size)
+
+    def unpack(self, layout: str, offset: int, what: str) -> tuple[Any, ...]:
+        return struct.unpack(layout, self.read(offset, struct.calcsize(layout), what))
+
+    def table(self, layout: str, offset: int, count: int, what: str) -> list[tuple[Any, ...]]:
+        if count > MAX_NAMES:
+            raise FormatError(f"{what} has more than {MAX_NAMES:,} entries")
+        data = self.read(offset, count * struct.calcsize(layout), what)
+        return list(struct.iter_unpack(layout, data))
+
+    def name(self, strings: bytes, start: int) -> str:
+        """The NUL-terminated string at `start`. Names may overlap, so their sum is limited."""
+        end = strings.find(b"\0", start)
+        if end < 0:
+            raise FormatError("a name lies outside its string table")
+        self._names_left -= 1
+        self._name_bytes_left -= end - start
+        if self._names_left < 0 or self._name_bytes_left < 0:
+            raise FormatError("it has more names than any real binary")
+        return strings[start:end].decode(errors="replace")

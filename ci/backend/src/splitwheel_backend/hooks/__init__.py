@@ -1,0 +1,1 @@
+"""The steps of a PEP 517 hook."""

@@ -1,0 +1,165 @@
+"""Adds to a package's pyproject.toml all that follows from the variant and from VERSION."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from splitwheel_backend.install import plan, resources
+from splitwheel_backend.model import requirements
+from splitwheel_backend.model.builds import LIBRARY_DEFINES, Build, LibraryBuild, ThinBuild
+from splitwheel_backend.model.errors import InputError
+from splitwheel_backend.model.job import Job
+from splitwheel_backend.model.manifest import SCHEMA, Manifest, VariantEntry
+from splitwheel_backend.model.requirements import Required
+from splitwheel_backend.model.settings import Defines
+
+Table = dict[str, Any]
+
+_INSTALL_STEP: Defines = {
+    # Install rules run in the order declared, so that wheel.cmake's runs last.
+    "CMAKE_POLICY_DEFAULT_CMP0082": "NEW",
+    "CMAKE_PROJECT_TOP_LEVEL_INCLUDES": resources.WHEEL_CMAKE.as_posix(),
+    "SPLITWHEEL_PYTHON": Path(sys.executable).as_posix(),
+}
+
+
+def complete(document: Table, build: Build, job: Job) -> dict[str, str]:
+    """Changes `document`, and returns the environment variables that CMake needs."""
+    library, metadata = build.library, document["project"]
+    metadata["name"] = build.distribution
+    metadata["version"] = library.project.version
+    metadata["dynamic"] = [key for key in metadata.get("dynamic", ()) if key != "version"]
+
+    scikit_build = document["tool"].setdefault("scikit-build", {})
+    scikit_build.setdefault("wheel", {}).setdefault("reproducible", True)
+    defines: Defines = {"SPLITWHEEL_VARIANT": library.variant.name}
+    variables: dict[str, str] = {}
+    if isinstance(build, LibraryBuild):
+        required = requirements.required_providers(build)
+        _lay_out_library(metadata, scikit_build["wheel"], build)
+        defines |= _library_defines(build, required)
+        flags = [os.environ.get("CUDAFLAGS", ""), *build.variant.compression_flags]
+        variables["CUDAFLAGS"] = " ".join(flags).strip()
+        variables[plan.VARIABLE] = json.dumps(_plan(build, required))
+    else:
+        _pin_library(metadata, library)
+        _add_loader(scikit_build, build)
+
+    if not library.platform.is_native:
+        scikit_build.setdefault("env", {}).setdefault("_PYTHON_HOST_PLATFORM", job.platform)
+    if job.build_dir:
+        scikit_build["build-dir"] = job.build_dir.replace("{", "{{").replace("}", "}}")
+    cmake = scikit_build.setdefault("cmake", {})
+    ours = {key: value if isinstance(value, bool) else str(value) for key, value in defines.items()}
+    cmake["define"] = ours | cmake.get("define", {}) | job.defines
+    return variables
+
+
+def _lay_out_library(metadata: Table, wheel: Table, build: LibraryBuild) -> None:
+    package, module = build.package, build.package.module
+    wheel.setdefault("py-api", "py3")
+    if wheel.setdefault("install-dir", module) != module:
+        raise InputError(
+            f"wheel.install-dir in {package.file} is not {module!r}, where the loader must be.",
+            "Remove that setting.",
+        )
+    folders = wheel.setdefault("packages", [])
+    if not isinstance(folders, dict):
+        folders = {Path(folder).name: folder for folder in folders}
+    for name in resources.library_files(module) if module in folders else ():
+        if (file := package.folder / folders[module] / name).exists():
+            raise InputError(
+                f"{file} would replace a file that the backend writes into the wheel.",
+                "Rename or remove it. If `init` wrote it, run `splitwheel init --update`.",
+            )
+    entry_points = metadata.setdefault("entry-points", {})
+    entry_points.setdefault("cmake.prefix", {module: module})
+    entry_points.setdefault("pkg_config", {build.project.thin.name: f"{module}.lib.pkgconfig"})
+
+
+def _library_defines(build: LibraryBuild, required: list[Required]) -> Defines:
+    defines = LIBRARY_DEFINES | _INSTALL_STEP
+    if build.variant.architectures:
+        defines["CMAKE_CUDA_ARCHITECTURES"] = ";".join(build.variant.architectures)
+    # For a library that opens another by its path: each provider's folder, from the prefix.
+    for provider in (item.provider for item in required):
+        defines[f"SPLITWHEEL_PROVIDER_{provider.name}"] = f"../{provider.folder}"
+    return defines | build.cmake_defines
+
+
+def _plan(build: LibraryBuild, required: list[Required]) -> plan.Plan:
+    project = build.project
+    variants = {
+        name: _variant_entry(LibraryBuild(project, variant, build.platform))
+        for name, variant in (project.variants | {build.variant.name: build.variant}).items()
+        if variant is build.variant
+        or build.platform.name in project.settings.variants[name].platforms
+    }
+    manifest = Manifest(
+        schema=SCHEMA,
+        name=build.package.module,
+        distribution=build.distribution,
+        version=project.version,
+        variant=build.variant.name,
+        version_function=project.settings.version_function,
+        thin={"name": project.thin.name, "distribution": build.thin_distribution},
+        variants=variants,
+        libraries=[],
+        cmake_dir=None,
+        pkgconfig_dir=None,
+        nvidia=[],
+    )
+    return plan.Plan(
+        system=build.platform.system, providers=list(map(_supplied, required)), manifest=manifest
+    )
+
+
+def _variant_entry(build: LibraryBuild) -> VariantEntry:
+    return VariantEntry(
+        distribution=build.distribution,
+        thin=build.thin_distribution,
+        sass=build.variant.sass,
+        ptx=build.variant.ptx,
+        driver=build.variant.driver_floor(build.platform.system),
+    )
+
+
+def _supplied(required: Required) -> plan.Supplied:
+    provider = required.provider
+    return plan.Supplied(
+        name=provider.name,
+        distribution=provider.distribution,
+        folder=provider.folder,
+        libraries=list(provider.libraries),
+        needs=list(provider.needs),
+        requirement=required.requirement,
+        extra=required.extra,
+        is_named=required.is_named,
+    )
+
+
+def _pin_library(metadata: Table, library: LibraryBuild) -> None:
+    # Added here and never written down, so that no tool looks these names up in an index.
+    name, version = library.distribution, library.project.version
+    metadata.setdefault("dependencies", []).insert(0, f"{name}=={version}")
+    for extra in requirements.of(library).extras:
+        extras = metadata.setdefault("optional-dependencies", {})
+        extras.setdefault(extra, []).append(f"{name}[{extra}]=={version}")
+
+
+def _add_loader(scikit_build: Table, build: ThinBuild) -> None:
+    library = build.library
+    if module := library.project.settings.thin_loader:
+        path = module.replace(".", "/") + ".py"
+        text = resources.thin_loader(
+            module=library.package.module,
+            path=path,
+            library=library.distribution,
+            thin=build.distribution,
+            variant=library.variant.name,
+            version=library.project.version,
+        )
+        entry = {"path": path, "template": text.replace("$", "$$")}
+        scikit_build.setdefault("generate", []).append(entry)

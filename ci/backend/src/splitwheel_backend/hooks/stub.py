@@ -1,0 +1,92 @@
+"""Gives a thin package a library to link against, when plain pip builds it.
+
+One pip command builds both packages before it installs either. So the library's own CMake project
+is built here with empty sources, which gives its headers, its CMake package and its SONAMEs. That
+stub is never installed.
+"""
+
+import dataclasses
+import json
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from splitwheel_backend.install import resources
+from splitwheel_backend.model import manifest
+from splitwheel_backend.model import requirements as lists
+from splitwheel_backend.model.builds import Build, LibraryBuild, ThinBuild
+from splitwheel_backend.model.errors import SplitwheelError
+from splitwheel_backend.model.job import Job
+
+_CALL_HOOK = """\
+import json, pathlib, sys
+path, hook, arguments, answer = sys.argv[1:]
+sys.path.insert(0, path)
+import splitwheel_backend
+result = getattr(splitwheel_backend, hook)(*json.loads(arguments))
+pathlib.Path(answer).write_text(json.dumps(result))
+"""
+
+
+def is_needed(build: Build) -> bool:
+    """Not for a pure-Python package, nor if CMAKE_PREFIX_PATH leads to this very library."""
+    if not isinstance(build, ThinBuild) or not build.package.runs_cmake:
+        return False
+    wanted = (build.library.distribution, build.library.project.version)
+    for entry in filter(None, os.environ.get("CMAKE_PREFIX_PATH", "").split(os.pathsep)):
+        for folder in (Path(entry), *Path(entry).parents):
+            found = manifest.find(folder)
+            if found and (found["distribution"], found["version"]) == wanted:
+                return False
+    return True
+
+
+def requirements(library: LibraryBuild, scratch: Path) -> list[str]:
+    """What building the library takes, and the thin package does not require already."""
+    thin = lists.of(library.thin_builds[0]).backend
+    static = [text for text in lists.of(library).backend if text not in thin]
+    return [*static, *_call(library, "get_requires_for_build_wheel", scratch)]
+
+
+def with_library(job: Job, library: LibraryBuild, scratch: Path) -> Job:
+    environment = dict(job.environment)
+    wheel = _stub(library, scratch) if library.platform.system == "linux" else None
+    if wheel:
+        # No symbol comes from the stub, so a linker would otherwise drop the library.
+        environment["LDFLAGS"] = f"{os.environ.get('LDFLAGS', '')} -Wl,--no-as-needed".strip()
+    else:
+        settings = {"build-dir": str(scratch / "whole")}
+        wheel = _call(library, "build_wheel", scratch, str(scratch), settings)
+    with zipfile.ZipFile(scratch / wheel) as archive:
+        archive.extractall(scratch / "library")
+    prefixes = [str(scratch / "library" / library.package.module), os.getenv("CMAKE_PREFIX_PATH")]
+    environment["CMAKE_PREFIX_PATH"] = os.pathsep.join(filter(None, prefixes))
+    return dataclasses.replace(job, environment=environment)
+
+
+def _stub(library: LibraryBuild, scratch: Path) -> str | None:
+    """None for a project that needs its real code, as when it installs a static library."""
+    settings = {"build-dir": str(scratch / "stub"), "cmake.define.SPLITWHEEL_LINK_STUB": "ON"}
+    try:
+        return str(_call(library, "build_wheel", scratch, str(scratch), settings, quiet=True))
+    except SplitwheelError:
+        print(f"{library.package.name} cannot be built as a stub, so it is built in full.")
+        return None
+
+
+def _call(
+    library: LibraryBuild, hook: str, scratch: Path, *arguments: object, quiet: bool = False
+) -> Any:
+    """Call one of our hooks for the library package, in a process of its own as PEP 517 wants."""
+    answer = scratch / "answer.json"
+    command = [sys.executable, "-c", _CALL_HOOK, str(resources.BACKEND.parent), hook]
+    command += [json.dumps(arguments), str(answer)]
+    if subprocess.run(command, cwd=library.package.folder, capture_output=quiet).returncode != 0:
+        raise SplitwheelError(
+            f"{library.distribution}, which this package links, could not be built.",
+            "The cause is above.",
+        )
+    return json.loads(answer.read_text())

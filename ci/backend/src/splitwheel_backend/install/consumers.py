@@ -1,0 +1,153 @@
+"""Makes a project's CMake config and .pc files work from a wheel, or writes the missing ones."""
+
+import os
+import re
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.version import Version
+
+from splitwheel_backend.install import binaries
+
+_MARK = "# Added for the wheel, which has no unversioned links for find_library to find.\n"
+
+_CONFIG = """\
+get_filename_component(_prefix "${{CMAKE_CURRENT_LIST_DIR}}/../../.." ABSOLUTE)
+if(NOT TARGET {name}::{name})
+  add_library({name}::{name} INTERFACE IMPORTED)
+  if(EXISTS "${{_prefix}}/include")
+    target_include_directories({name}::{name} INTERFACE "${{_prefix}}/include")
+  endif()
+  target_link_libraries({name}::{name} INTERFACE {files})
+  if(NOT WIN32)
+    # Only for programs: a module that goes into another wheel must not name this folder.
+    target_link_options({name}::{name} INTERFACE
+      "$<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:LINKER:-rpath,${{_prefix}}/lib>")
+  endif()
+endif()
+unset(_prefix)
+"""
+
+_WRITE_CONFIG_VERSION = """\
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file("${FILE}" VERSION "${VERSION}" COMPATIBILITY SameMajorVersion
+                                 ARCH_INDEPENDENT)
+"""
+
+_PC = """\
+prefix=${{pcfiledir}}/../..
+
+Name: {name}
+Description: {name}, from its wheel
+Version: {version}
+Cflags: -I${{prefix}}/include
+Libs: -L${{prefix}}/lib {flags}
+"""
+
+
+@dataclass(frozen=True)
+class Tree:
+    prefix: Path
+    system: str
+    name: str
+    version: str
+    links: dict[Path, Path]  # each library, in dependency order, and the file to link it by
+
+    def relative(self, path: Path) -> str:
+        return path.relative_to(self.prefix).as_posix()
+
+
+def fix_cmake(tree: Tree, renamed: dict[str, str], cmake: str) -> Path:
+    """Returns the folder to put on CMAKE_PREFIX_PATH."""
+    suffixes = sorted({_split(link)[1] for link in tree.links.values()} - {".so", ".dylib"})
+    for file in tree.prefix.rglob("*.cmake"):
+        text = _relocate(_read(file), tree, file, "${CMAKE_CURRENT_LIST_DIR}")
+        for old, new in renamed.items():
+            text = re.sub(rf'(?<=/){re.escape(old)}(?=["\s;)])', new, text)
+        if "find_library" in text and suffixes and tree.system != "win32" and _MARK not in text:
+            listed = f"CMAKE_FIND_LIBRARY_SUFFIXES {' '.join(suffixes)}"
+            text = f"{_MARK}list(APPEND {listed})\n{text}\nlist(REMOVE_ITEM {listed})\n"
+        _write(file, text)
+
+    folders = {
+        file.parent
+        for file in tree.prefix.rglob("*.cmake")
+        if re.search(r"(-c|C)onfig$", file.stem)
+    }
+    if folders:
+        return folders.pop() if len(folders) == 1 else tree.prefix
+    folder = tree.prefix / "lib" / "cmake" / tree.name
+    files = [f'"${{_prefix}}/{tree.relative(link)}"' for link in reversed(tree.links.values())]
+    _write(
+        folder / f"{tree.name}Config.cmake", _CONFIG.format(name=tree.name, files=" ".join(files))
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        _write(script := Path(scratch, "version.cmake"), _WRITE_CONFIG_VERSION)
+        output = (folder / f"{tree.name}ConfigVersion.cmake").as_posix()
+        version = Version(tree.version).base_version
+        binaries.run(cmake, f"-DFILE={output}", f"-DVERSION={version}", "-P", script)
+    return folder
+
+
+def fix_pkgconfig(tree: Tree) -> Path:
+    """Returns the folder that then holds every .pc file."""
+    folder = tree.prefix / "lib" / "pkgconfig"
+    folder.mkdir(parents=True, exist_ok=True)
+    for file in list(tree.prefix.glob("share/pkgconfig/*.pc")):
+        shutil.move(file, folder / file.name)
+    flags = {f"-l{_split(link)[0]}": link for link in reversed(tree.links.values())}
+    if not any(folder.glob("*.pc")):
+        text = _PC.format(name=tree.name, version=tree.version, flags=" ".join(flags))
+        _write(folder / f"{tree.name}.pc", text)
+
+    def by_file(match: re.Match[str]) -> str:
+        # `-lfoo` needs the unversioned link, and a program must find the library when it runs.
+        # pkgconf joins neighbouring paths and -Wl flags, and then forgets to escape their spaces.
+        apart = "-L${pcfiledir}/.."
+        words = [
+            f"{apart} ${{pcfiledir}}/../../{tree.relative(flags[word])} {apart}"
+            if word in flags
+            else word
+            for word in match[0].split(" ")
+        ]
+        if " ".join(words) != match[0] and "-rpath" not in match[0]:
+            words += [apart, "-Wl,-rpath,${pcfiledir}/.."]
+        return " ".join(words)
+
+    for file in folder.glob("*.pc"):
+        text = _read(file)
+        # Some projects write a prefix of their own here, whatever they are installed into.
+        stated = re.search(r"^prefix\s*=\s*(/\S+?)/?\s*$", text, re.MULTILINE)
+        if stated and not Path(stated[1]).is_relative_to(tree.prefix):
+            itself = rf"(?<=[=\sIL]){re.escape(stated[1])}(?=[/\s]|$)"
+            text = re.sub(itself, lambda _: tree.prefix.as_posix(), text)
+        text = _relocate(text, tree, file, "${pcfiledir}")
+        if tree.system != "win32":
+            text = re.sub(r"^Libs:[^\r\n]*", by_file, text, flags=re.MULTILINE)
+        _write(file, text)
+    return folder
+
+
+def _split(library: Path) -> tuple[str, str]:
+    """libfoo.so.1 as ("foo", ".so.1")."""
+    pattern = r"(?:lib)?(.+?)(\.so(?:\..*)?|(?:\.\d+)*\.dylib|\.dll(?:\.a)?|\.lib|)"
+    match = re.fullmatch(pattern, library.name)
+    assert match
+    return match[1], match[2]
+
+
+def _relocate(text: str, tree: Tree, file: Path, here: str) -> str:
+    up = Path(os.path.relpath(tree.prefix, file.parent)).as_posix()
+    text = text.replace(tree.prefix.as_posix(), f"{here}/{up}")
+    return re.sub(r"(\}(?:/\.\.)*)/lib64\b", r"\1/lib", text)
+
+
+def _read(file: Path) -> str:
+    return file.read_text(encoding="utf-8", errors="surrogateescape")
+
+
+def _write(file: Path, text: str) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(text, encoding="utf-8", errors="surrogateescape", newline="\n")

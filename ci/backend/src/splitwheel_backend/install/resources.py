@@ -1,0 +1,69 @@
+"""The backend's own files, as they are written into wheels and copied into projects."""
+
+import pprint
+import re
+from pathlib import Path
+
+from splitwheel_backend.model import version
+from splitwheel_backend.model.facts import NVIDIA
+
+BACKEND = Path(__file__).resolve().parents[1]
+WHEEL_CMAKE = BACKEND / "install" / "wheel.cmake"
+
+# What the doctor shares with splitwheel. These import only the standard library and one another.
+_SHARED = (
+    *("binary/__init__", "binary/base", "binary/elf", "binary/pe", "binary/reader"),
+    *("model/__init__", "model/driver", "model/errors", "model/gpus"),
+    *("model/manifest", "model/names", "model/record"),
+)
+_SHARED_FACTS = ("gpus", "driver")
+
+
+def backend_files() -> dict[str, bytes]:
+    """The whole package, by paths that start with its name."""
+    found = _files(BACKEND) | {version.FILE: f"{version.VERSION}\n".encode()}
+    return {f"{BACKEND.name}/{name}": content for name, content in found.items()}
+
+
+def library_files(module: str) -> dict[str, bytes]:
+    """The loader and the doctor of the package `module`, by their paths in it."""
+    found = _files(BACKEND / "runtime")
+    found |= {f"_shared/{name}.py": _content(BACKEND / f"{name}.py") for name in _SHARED}
+    facts = pprint.pformat({key: NVIDIA[key] for key in _SHARED_FACTS}, sort_dicts=False)
+    found["_shared/model/facts.py"] = f"NVIDIA = {facts}\n".encode()
+    found["_shared/__init__.py"] = b'"""The parts of splitwheel that the doctor uses."""\n'
+    ours, theirs = f"from {BACKEND.name}.".encode(), f"from {module}._shared.".encode()
+    return {name: content.replace(ours, theirs) for name, content in found.items()}
+
+
+def thin_loader(
+    *, module: str, path: str, library: str, thin: str, variant: str, version: str
+) -> str:
+    """The module at `path` in the thin wheel, which loads the library package `module`."""
+    text = _content(BACKEND / "thin_loader.py").decode()
+    values = {
+        "__version__": version,
+        "VARIANT": variant,
+        "_LIBRARY": library,
+        "_THIN": thin,
+        "_MODULE": module,
+        "_PATH": path,
+    }
+    text = re.sub(r'(?m)^(\w+) = ""', lambda match: f"{match[1]} = {values[match[1]]!r}", text)
+    return text.replace(f"{BACKEND.name}.runtime", module)
+
+
+def _files(folder: Path) -> dict[str, bytes]:
+    found = (file for file in sorted(folder.rglob("*")) if file.is_file())
+    paths = {file.relative_to(folder).as_posix(): file for file in found}
+    return {name: _content(file) for name, file in paths.items() if _is_ours(name)}
+
+
+def _is_ours(name: str) -> bool:
+    """Not bytecode, and not what an editor or a file manager left."""
+    return name.endswith((".py", ".toml", ".cmake", "py.typed")) and "/." not in f"/{name}"
+
+
+def _content(file: Path) -> bytes:
+    """The same bytes whatever line ends git gave the checkout."""
+    return file.read_text(encoding="utf-8").encode()

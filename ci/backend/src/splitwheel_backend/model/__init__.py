@@ -1,0 +1,1 @@
+"""What every verb and every build knows: projects, variants, platforms, Pythons and providers."""

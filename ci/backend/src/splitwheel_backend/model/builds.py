@@ -1,0 +1,117 @@
+"""The units of work. Each makes one wheel."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from splitwheel_backend.model import names, pythons
+from splitwheel_backend.model.errors import InputError
+from splitwheel_backend.model.platforms import PLATFORMS, Platform
+from splitwheel_backend.model.projects import Package, Project
+from splitwheel_backend.model.pythons import Python
+from splitwheel_backend.model.settings import Defines
+from splitwheel_backend.model.variants import Variant
+
+# What a library must be built with to work from a wheel. `cmake-defines` overrides these.
+LIBRARY_DEFINES: Defines = {
+    "BUILD_SHARED_LIBS": "ON",
+    "BUILD_TESTING": "OFF",
+    "CMAKE_CUDA_RUNTIME_LIBRARY": "Shared",
+    "CMAKE_INSTALL_LIBDIR": "lib",
+    "CMAKE_POLICY_VERSION_MINIMUM": "3.5",
+}
+
+
+@dataclass(frozen=True)
+class LibraryBuild:
+    project: Project
+    variant: Variant
+    platform: Platform
+
+    def __str__(self) -> str:
+        return f"{self.variant} for {self.platform.name}"
+
+    @property
+    def library(self) -> "LibraryBuild":
+        return self
+
+    @property
+    def package(self) -> Package:
+        return self.project.library
+
+    @property
+    def distribution(self) -> str:
+        return names.distribution_name(self.package.name, self.variant.name)
+
+    @property
+    def thin_distribution(self) -> str:
+        return names.distribution_name(self.project.thin.name, self.variant.name)
+
+    @property
+    def budget(self) -> int:
+        return self.project.settings.budgets.library
+
+    @property
+    def cmake_defines(self) -> Defines:
+        """The project's own: those for every variant, then those for this one."""
+        settings = self.project.settings
+        return settings.cmake_defines | settings.variants[self.variant.name].cmake_defines
+
+    @property
+    def thin_builds(self) -> list["ThinBuild"]:
+        """One wheel serves every Python: it is pure, or built for the stable ABI."""
+        return [ThinBuild(self, pythons.running())]
+
+    @property
+    def all_builds(self) -> list["Build"]:
+        return [self, *self.thin_builds]
+
+
+@dataclass(frozen=True)
+class ThinBuild:
+    library: LibraryBuild
+    python: Python  # the interpreter that builds it
+
+    @property
+    def package(self) -> Package:
+        return self.library.project.thin
+
+    @property
+    def distribution(self) -> str:
+        return self.library.thin_distribution
+
+    @property
+    def budget(self) -> int:
+        return self.library.project.settings.budgets.thin
+
+
+Build = LibraryBuild | ThinBuild
+
+
+def matrix(project: Project) -> list[LibraryBuild]:
+    return [
+        LibraryBuild(project, variant, platform)
+        for platform in PLATFORMS.values()
+        for name, variant in project.variants.items()
+        if platform.name in project.settings.variants[name].platforms
+    ]
+
+
+def select(project: Project, variants: Sequence[str], platform: Platform) -> list[LibraryBuild]:
+    """The named variants on `platform`; with no names, all that it has."""
+    known = project.settings.variants
+    offered = {build.variant.name: build for build in matrix(project) if build.platform == platform}
+    for name in variants:
+        if name not in known:
+            raise InputError(f"Unknown variant {name!r}.", f"Use one of: {', '.join(known)}.")
+        if name not in offered:
+            raise InputError(
+                f"{name} is not built for {platform.name}.",
+                f"Its platforms are {', '.join(known[name].platforms)}. Pass one as --platform, "
+                f"or add this one to tool.splitwheel.variants.{name}.platforms.",
+            )
+    if not offered:
+        raise InputError(
+            f"No variant is built for {platform.name}.",
+            "`splitwheel matrix` lists the project's platforms; pass one as --platform.",
+        )
+    return [offered[name] for name in dict.fromkeys(variants or offered)]

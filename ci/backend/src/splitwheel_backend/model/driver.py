@@ -1,0 +1,88 @@
+"""NVIDIA's driver: which libraries are its own, and how to ask it about this machine."""
+
+import ctypes
+import os
+import re
+import sys
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+
+from splitwheel_backend.model.facts import NVIDIA
+
+_SYSTEM = "win32" if sys.platform == "win32" else "linux"
+CUDA_LIBRARY: str = NVIDIA["driver"]["cuda"][_SYSTEM]
+
+_CAPABILITY = (75, 76)  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
+_MAX_GPUS = 64
+
+Tell = Callable[..., None]
+
+
+def patterns(system: str) -> list[str]:
+    """Glob patterns for the driver's libraries on `system`, a value of sys.platform."""
+    return list(NVIDIA["driver"]["libraries"].get(system, ()))
+
+
+def supplies(library: str) -> bool:
+    every = NVIDIA["driver"]["libraries"].values()
+    return any(fnmatchcase(library.lower(), pattern) for globs in every for pattern in globs)
+
+
+def ask(tell: Tell, path_of: Callable[[ctypes.CDLL, str], str]) -> None:
+    """Pass each fact to `tell` as a keyword, as soon as it is known.
+
+    Call this in a child process: it initialises CUDA, and a broken driver can hang or crash.
+    """
+    # Named before it is opened, since opening it is enough to crash.
+    search = "" if sys.platform == "win32" else os.environ.get("LD_LIBRARY_PATH", "")
+    for folder in filter(None, search.split(os.pathsep)):
+        if os.path.isfile(candidate := os.path.join(folder, CUDA_LIBRARY)):
+            tell(path=os.path.abspath(candidate))
+            break
+    try:
+        cuda = ctypes.CDLL(CUDA_LIBRARY)
+    except OSError as error:
+        not_found = f"{CUDA_LIBRARY}: cannot open" in str(error)
+        tell(absent=not_found or isinstance(error, FileNotFoundError), error=str(error))
+        return
+    path = path_of(cuda, CUDA_LIBRARY)
+    release = re.search(r"\.so\.(\d{3,}[\d.]*)$", os.path.realpath(path))
+    tell(path=path, version=release and release[1])
+    try:
+        _ask_for_gpus(cuda, tell)
+    except AttributeError as error:  # not a driver at all
+        tell(error=str(error))
+    tell(finished=True)
+    if not release:
+        tell(version=_version_from_nvml())
+
+
+def _ask_for_gpus(cuda: ctypes.CDLL, tell: Tell) -> None:
+    def number(function: str, *arguments: int) -> int:
+        answer = ctypes.c_int()
+        failed = cuda[function](ctypes.byref(answer), *arguments)
+        return 0 if failed else max(answer.value, 0)
+
+    if version := number("cuDriverGetVersion"):
+        tell(cuda=f"{version // 1000}.{version % 1000 // 10}")
+    status = cuda.cuInit(0)
+    tell(status=status)
+    gpus = []
+    for index in range(0 if status else min(number("cuDeviceGetCount"), _MAX_GPUS)):
+        device = number("cuDeviceGet", index)
+        name = ctypes.create_string_buffer(256)
+        cuda.cuDeviceGetName(name, len(name) - 1, device)
+        major, minor = (number("cuDeviceGetAttribute", key, device) for key in _CAPABILITY)
+        gpus.append({"name": name.value.decode(errors="replace"), "capability": f"{major}.{minor}"})
+        tell(gpus=gpus)
+
+
+def _version_from_nvml() -> str | None:
+    text = ctypes.create_string_buffer(96)
+    try:
+        nvml = ctypes.CDLL(NVIDIA["driver"]["management"][_SYSTEM])
+        if nvml.nvmlInit_v2() == 0:
+            nvml.nvmlSystemGetDriverVersion(text, len(text) - 1)
+    except (OSError, AttributeError):
+        return None
+    return text.value.decode(errors="replace") or None

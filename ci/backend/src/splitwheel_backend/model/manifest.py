@@ -1,0 +1,97 @@
+"""The manifest: what a library wheel says of itself. Keys may be added, and never changed.
+
+docs/splitwheel/reference/manifest.md describes it.
+"""
+
+import ast
+import os
+import pprint
+from typing import Any, TypedDict, cast
+
+FILE = "_manifest.py"
+SCHEMA = 1
+
+
+class LibraryEntry(TypedDict):
+    name: str  # the SONAME, or the DLL's name
+    path: str  # like every path here, relative to the manifest's folder
+    link: str | None  # what to hand a linker
+
+
+class NvidiaEntry(TypedDict):
+    name: str
+    folder: str  # relative to an entry of the import path
+    distribution: str
+    requirement: str
+    extra: str | None  # None if it is required
+
+
+class ThinEntry(TypedDict):
+    name: str
+    distribution: str
+
+
+class VariantEntry(TypedDict):
+    distribution: str
+    thin: str
+    sass: list[str]
+    ptx: list[str]
+    driver: str | None
+
+
+class Manifest(TypedDict):
+    schema: int
+    name: str
+    distribution: str
+    version: str
+    variant: str
+    version_function: str | None  # const char *f(void), in the last library
+    thin: ThinEntry
+    variants: dict[str, VariantEntry]
+    libraries: list[LibraryEntry]  # in dependency order
+    cmake_dir: str | None
+    pkgconfig_dir: str | None
+    nvidia: list[NvidiaEntry]  # in load order
+
+
+def render(manifest: Manifest) -> str:
+    literal = pprint.pformat(manifest, width=100, sort_dicts=False)
+    return f'"""Written when the wheel was built."""\n\nMANIFEST = {literal}\n'
+
+
+def parse(source: bytes) -> Manifest:
+    """Read a manifest without running it. Raises ValueError if it is not one of our schema."""
+    try:
+        (literal,) = [
+            node.value
+            for node in ast.parse(source).body
+            if isinstance(node, ast.Assign | ast.AnnAssign) and isinstance(node.value, ast.Dict)
+        ]
+        data = ast.literal_eval(literal)
+        if data["schema"] != SCHEMA:
+            raise ValueError(f"its schema is {data['schema']}")
+        if not all(isinstance(text, str) for text in _texts(data)):
+            raise ValueError("a name or a path in it is not text")
+    except (SyntaxError, LookupError, TypeError, RecursionError, MemoryError) as error:
+        raise ValueError(f"{type(error).__name__}: {error}") from error
+    return cast(Manifest, data)
+
+
+def find(folder: str | os.PathLike[str]) -> Manifest | None:
+    """That of the library package in `folder`, if there is a readable one."""
+    try:
+        with open(os.path.join(folder, FILE), "rb") as file:
+            return parse(file.read())
+    except (OSError, ValueError):
+        return None
+
+
+def _texts(data: dict[str, Any]) -> list[object]:
+    """What tools read from someone else's manifest."""
+    return [
+        *(data[key] for key in ("name", "distribution", "version", "variant")),
+        data["thin"]["distribution"],
+        data["libraries"][-1]["path"],
+        *(library[key] for library in data["libraries"] for key in ("name", "path")),
+        *(library["name"] for library in data["nvidia"]),
+    ]

@@ -1,0 +1,44 @@
+"""How distributions, modules and shared libraries are named."""
+
+import re
+
+CPU = "cpu"
+
+_CUDA = r"cu(\d{2})"
+SHARED_LIBRARY = re.compile(r"\.(so(\.\d\w*)*|dll|pyd|dylib)$", re.IGNORECASE)
+# auditwheel adds 8 hexadecimal digits to the name of a library that it vendors, delvewheel 32.
+_REPAIR_HASH = re.compile(r"(-([0-9a-f]{32}|[0-9a-f]{8}))+(?=\.|$)")
+
+
+def distribution_name(name: str, variant: str) -> str:
+    return f"{name}-{variant}"
+
+
+def split_name(distribution: str) -> tuple[str, str | None]:
+    """The reverse of `distribution_name`. The variant is None if the name carries none."""
+    match = re.fullmatch(rf"(.+)[-_]({CPU}|{_CUDA})", distribution)
+    return (match[1], match[2]) if match else (distribution, None)
+
+
+def cuda_variant(major: int | str) -> str:
+    return f"cu{major}"
+
+
+def cuda_major(variant: str | None) -> int | None:
+    """12 for "cu12". None for a variant that has nothing to do with CUDA."""
+    match = re.fullmatch(_CUDA, variant or "")
+    return int(match[1]) if match else None
+
+
+def library_name(thin: str) -> str:
+    """The usual name of the library package that goes with a thin package."""
+    return f"lib{thin}"
+
+
+def module_name(distribution: str) -> str:
+    return re.sub(r"[-.]", "_", distribution)
+
+
+def unmangled(library: str) -> str:
+    """A library's file name without the hash that a repair tool gave its copy."""
+    return _REPAIR_HASH.sub("", library)

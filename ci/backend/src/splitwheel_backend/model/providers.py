@@ -1,0 +1,140 @@
+"""A provider: a distribution that supplies shared libraries to others.
+
+Search paths, repair exclusions, preloads, the audit and verify all read it.
+"""
+
+import posixpath
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from splitwheel_backend.model import nvidia
+from splitwheel_backend.model.facts import NVIDIA
+from splitwheel_backend.model.manifest import Manifest
+
+TOOLKIT: str = NVIDIA["toolkit"]["distribution"]
+COMPONENTS: tuple[str, ...] = tuple(NVIDIA["components"])
+RUNTIME = "cudart"
+
+
+@dataclass(frozen=True)
+class Provider:
+    """Its paths start at site-packages."""
+
+    name: str
+    distribution: str
+    folder: str  # of its libraries
+    libraries: tuple[str, ...]  # by SONAME, in load order
+    prefix: str  # holds include/, and its CMake package if it has one
+    loader: str | None  # the module whose load_library() loads it; None: load its files
+
+
+@dataclass(frozen=True)
+class NvidiaProvider(Provider):
+    """One of NVIDIA's wheels, for one CUDA major and one system. `name` is the component's."""
+
+    major: int
+    system: str
+    needs: tuple[str, ...]  # components that must load first
+    installs: tuple[str, ...]  # others that later releases of its wheel require
+
+
+def of_manifest(manifest: Manifest) -> Provider:
+    """A library wheel."""
+    module, libraries = manifest["name"], manifest["libraries"]
+    return Provider(
+        name=module,
+        distribution=manifest["distribution"],
+        folder=posixpath.dirname(f"{module}/{libraries[-1]['path']}"),
+        libraries=tuple(library["name"] for library in libraries),
+        prefix=module,
+        loader=module,
+    )
+
+
+@cache
+def of_major(major: int, system: str) -> dict[str, NvidiaProvider]:
+    """What NVIDIA ships for a CUDA major on `system`, a value of sys.platform."""
+    return {
+        name: NvidiaProvider(
+            name=name,
+            distribution=entry["distribution"],
+            folder=entry[system]["folder"],
+            libraries=tuple(entry[system]["libraries"]),
+            prefix="/".join(entry[system]["folder"].split("/")[:2]),
+            loader=None,
+            major=major,
+            system=system,
+            needs=tuple(entry.get("needs", ())),
+            installs=tuple(entry.get("installs", ())),
+        )
+        for name, by_major in NVIDIA["components"].items()
+        if system in (entry := by_major.get(str(major), {}))
+    }
+
+
+@cache
+def of_system(system: str) -> tuple[NvidiaProvider, ...]:
+    return tuple(item for major in nvidia.MAJORS for item in of_major(major, system).values())
+
+
+@cache
+def of_library(library: str, system: str) -> tuple[NvidiaProvider, ...]:
+    """NVIDIA's wheels that hold a library. Several majors may: all have libcurand.so.10."""
+    return tuple(
+        provider
+        for provider in of_system(system)
+        if library_key(library, system) in [library_key(n, system) for n in provider.libraries]
+    )
+
+
+def library_key(name: str, system: str) -> str:
+    """What the system's loader compares when it looks for a library by name."""
+    return name.lower() if system == "win32" else name
+
+
+def of_requirement(requirement: Requirement, system: str) -> list[NvidiaProvider]:
+    """NVIDIA's wheels that a requirement names, itself or as extras of cuda-toolkit."""
+    distribution = canonicalize_name(requirement.name)
+    if distribution != TOOLKIT:
+        return [item for item in of_system(system) if item.distribution == distribution]
+    extras = set(map(canonicalize_name, requirement.extras))
+    majors = [major for major in nvidia.MAJORS if admits(requirement, major)]
+    return [
+        provider
+        for provider in of_system(system)
+        if {provider.name, "all"} & extras
+        and provider.name not in NVIDIA["toolkit"]["released-apart"]
+        and provider.major in majors
+    ]
+
+
+def with_needs(
+    wanted: Iterable[NvidiaProvider], *, installed: bool = False
+) -> list[NvidiaProvider]:
+    """Each after those that it needs. `installed` adds what its wheel only brings along."""
+    ordered: dict[NvidiaProvider, None] = {}
+    for provider in wanted:
+        siblings = of_major(provider.major, provider.system)
+        others = (*provider.needs, *(provider.installs if installed else ()))
+        first = with_needs((siblings[name] for name in others), installed=installed)
+        ordered |= dict.fromkeys([*first, provider])
+    return list(ordered)
+
+
+def is_nvidia(distribution: str) -> bool:
+    name = canonicalize_name(distribution)
+    return name.startswith("nvidia-") or name == TOOLKIT
+
+
+def admits(requirement: Requirement, major: int) -> bool:
+    """Whether some release of that major satisfies a requirement."""
+    candidates = [f"{major}.{minor}" for minor in range(100)]
+    for version in (clause.version.removesuffix(".*") for clause in requirement.specifier):
+        if re.fullmatch(rf"{major}(\.\d{{1,9}})*", version):
+            candidates += [version, f"{version}.0.1"]
+    return any(requirement.specifier.contains(item, prereleases=True) for item in candidates)

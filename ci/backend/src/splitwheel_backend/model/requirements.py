@@ -1,0 +1,182 @@
+"""A package's requirements for one build, as dependencies.yaml generates them."""
+
+import copy
+import dataclasses
+import functools
+import json
+import tempfile
+import tomllib
+import warnings
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import jsonschema
+import rapids_dependency_file_generator as generator
+import yaml
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from splitwheel_backend.model import files, providers, pythons
+from splitwheel_backend.model.builds import Build, LibraryBuild
+from splitwheel_backend.model.errors import InputError
+from splitwheel_backend.model.projects import DEPENDENCIES
+from splitwheel_backend.model.providers import NvidiaProvider
+
+_EXTRAS = "project.optional-dependencies"
+# rapids-build-backend sets `arch` to that of this machine, which is wrong for a cross build.
+_TARGET_ARCH = "splitwheel-arch"
+
+
+@dataclass(frozen=True)
+class Requirements:
+    backend: list[str]  # build-system.requires
+    run: list[str]
+    extras: dict[str, list[str]]
+
+
+@dataclass(frozen=True)
+class Required:
+    """A provider that a library wheel requires."""
+
+    provider: NvidiaProvider
+    requirement: str
+    extra: str | None
+    is_named: bool  # False if it only comes with cuda-toolkit[all], or with another provider
+
+
+def of(build: Build) -> Requirements:
+    package, root = build.package, build.library.project.root
+    metadata = package.pyproject["project"]
+    lists: dict[tuple[str, str | None], list[str]] = {
+        ("build-system", None): package.pyproject.get("build-system", {}).get("requires", []),
+        ("project", None): metadata.get("dependencies", []),
+        **{(_EXTRAS, k): v for k, v in metadata.get("optional-dependencies", {}).items()},
+    }
+    config = _config(root / DEPENDENCIES, files.read(root / DEPENDENCIES))
+    for key, entry in config.files.items():
+        is_ours = (root / entry.pyproject_dir).resolve() == package.folder
+        if is_ours and entry.extras and generator.Output.PYPROJECT in entry.output:
+            lists[entry.extras.table, entry.extras.key] = _generate(config, key, build.library)
+    extras = {key: items for (table, key), items in lists.items() if table == _EXTRAS and key}
+    return Requirements(lists["build-system", None], lists["project", None], extras)
+
+
+def required_providers(build: LibraryBuild) -> list[Required]:
+    """The providers that the library wheel requires on its platform, in load order."""
+    lists, system = of(build), build.platform.system
+    usable = build.variant.providers(system).values()
+    found: dict[NvidiaProvider, Required] = {}
+    # Plain requirements come last, and so win over extras.
+    for extra, texts in (*lists.extras.items(), (None, lists.run)):
+        direct: dict[NvidiaProvider, Required] = {}
+        indirect: dict[NvidiaProvider, Required] = {}
+        for requirement in _that_apply(texts, build):
+            given = [p for p in providers.of_requirement(requirement, system) if p in usable]
+            named = set(map(canonicalize_name, (requirement.name, *requirement.extras)))
+            for provider in providers.with_needs(given):
+                is_named = not named.isdisjoint((provider.name, provider.distribution))
+                required = Required(provider, str(requirement), extra, is_named)
+                (direct if is_named else indirect).setdefault(provider, required)
+        found |= indirect | direct
+    runtime_first = sorted(found, key=lambda item: (item.name != providers.RUNTIME, item.name))
+    return [found[provider] for provider in providers.with_needs(runtime_first)]
+
+
+def _that_apply(texts: list[str], build: LibraryBuild) -> list[Requirement]:
+    """Those whose markers hold on the build's platform, with the markers removed."""
+    environments = [build.platform.os_arch.markers(python) for python in pythons.SUPPORTED]
+    applying = []
+    for text in texts:
+        try:
+            requirement = Requirement(text)
+        except InvalidRequirement as error:
+            raise InputError(
+                f"{build.package.file} requires {text!r}, which is no requirement.", "Correct it."
+            ) from error
+        if not requirement.marker or any(map(requirement.marker.evaluate, environments)):
+            requirement.marker = None
+            applying.append(requirement)
+    return applying
+
+
+def for_rapids(build: LibraryBuild) -> tuple[str, str]:
+    """The text of the dependencies file, and the matrix entry, to give rapids-build-backend."""
+    root = build.project.root
+    content = copy.deepcopy(document(root / DEPENDENCIES))
+    for entry in content["files"].values():
+        entry["pyproject_dir"] = str(root / entry.get("pyproject_dir", "python"))
+    for group in content["dependencies"].values():
+        for specific in group.get("specific", ()):
+            for matrix in filter(None, (item["matrix"] for item in specific["matrices"])):
+                if "arch" in matrix:
+                    matrix[_TARGET_ARCH] = matrix.pop("arch")
+    matrix = _matrix(build)
+    return yaml.safe_dump(content), f"cuda={matrix['cuda']};{_TARGET_ARCH}={matrix['arch']}"
+
+
+def _matrix(build: LibraryBuild) -> dict[str, str]:
+    """The keys by which dependencies.yaml tells variants and platforms apart."""
+    return {"cuda": build.variant.toolkit or "none", "arch": build.platform.os_arch.arch}
+
+
+def document(file: Path, reader: files.Reader = files.read) -> dict[str, Any]:
+    """dependencies.yaml, checked against the generator's schema. Do not change it."""
+    return _document(file, reader(file))
+
+
+@functools.lru_cache(maxsize=1)  # every wheel asks, and checking the schema is slow
+def _document(file: Path, content: bytes) -> dict[str, Any]:
+    schema = json.loads((resources.files(generator) / "schema.json").read_bytes())
+    try:
+        parsed = yaml.safe_load(content)
+        # YAML takes one for part of a word, so a pasted matrix would silently match nothing.
+        if "\\xa0" in ascii(parsed):
+            raise yaml.YAMLError("it holds a no-break space.")
+        # Checked here because the generator prints its complaint and raises a bare one.
+        jsonschema.validate(parsed, schema)
+    except yaml.YAMLError as error:
+        raise InputError(f"{file} is not valid YAML: {error}", files.PLAIN_TEXT) from error
+    except jsonschema.ValidationError as error:
+        raise InputError(
+            f"{file} cannot be used at {error.json_path}: {error.message}.",
+            "Correct it; its format is that of rapids-dependency-file-generator.",
+        ) from error
+    return dict(parsed)
+
+
+@functools.lru_cache(maxsize=1)
+def _config(file: Path, content: bytes) -> generator.Config:
+    with warnings.catch_warnings(action="ignore"):  # the backend's log has them
+        return generator.parse_config(_document(file, content), file)
+
+
+def _generate(config: generator.Config, key: str, build: LibraryBuild) -> list[str]:
+    """The generator's only public output is a file, so have it write one and read that."""
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "pyproject.toml")
+        file.write_text("[project]\n")
+        entry = dataclasses.replace(
+            config.files[key], pyproject_dir=file.parent, extras=generator.FileExtras("project")
+        )
+        try:
+            generator.make_dependency_files(
+                # It takes a relative path to its config, which on Windows cannot cross drives.
+                parsed_config=dataclasses.replace(config, path=file, files={key: entry}),
+                file_keys=[key],
+                output={generator.Output.PYPROJECT},
+                matrix={name: [value] for name, value in _matrix(build).items()},
+                prepend_channels=[],
+                to_stdout=False,
+            )
+            listed = tomllib.loads(file.read_text())["project"]["dependencies"]
+            return [str(Requirement(text)) for text in listed]
+        except KeyError as error:
+            problem = f"it includes {error}, which is not under `dependencies`"
+        except (ValueError, TypeError) as error:
+            problem = str(error)
+    raise InputError(
+        f"files.{key} in {DEPENDENCIES} gives no list for {build}: {problem}",
+        "Correct that list. One with `matrices` needs an entry for each variant, or a fallback.",
+    )

@@ -1,0 +1,177 @@
+"""`[tool.splitwheel]`: one typed model, in which an unknown key is an error."""
+
+import re
+from typing import Annotated, Any, Self
+
+import pydantic
+from packaging.version import Version
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, WithJsonSchema
+
+from splitwheel_backend.model import platforms, providers, variants
+from splitwheel_backend.model.version import VERSION
+
+PYPI_FILE_LIMIT = 100 * 2**20
+
+_UNITS = {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
+_ARCHITECTURE = r"^\d{2,3}[af]?(-real|-virtual)?$"
+
+
+def _size(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([a-z]+)\s*", value.lower())
+    if not match or match[2] not in _UNITS:
+        raise ValueError(f'{value!r} is not a size; write it like "300 kB", "10 MB" or "100 MiB"')
+    return int(float(match[1]) * _UNITS[match[2]])
+
+
+def _architecture(value: str) -> str:
+    if not re.fullmatch(_ARCHITECTURE, value):
+        raise ValueError(
+            f'{value!r} is not a GPU architecture; write "80-real" for machine code, '
+            '"90-virtual" for PTX, or "90" for both'
+        )
+    return value
+
+
+def _one_of(what: str, valid: tuple[str, ...]) -> tuple[AfterValidator, WithJsonSchema]:
+    def check(name: str) -> str:
+        if name not in valid:
+            raise ValueError(f"unknown {what} {name!r}; valid ones: {', '.join(valid)}")
+        return name
+
+    return AfterValidator(check), WithJsonSchema({"enum": list(valid)})
+
+
+_PLATFORM = _one_of("platform", tuple(platforms.PLATFORMS))
+_COMPONENT = _one_of("CUDA library", providers.COMPONENTS)
+
+Size = Annotated[
+    int,
+    Field(gt=0),
+    BeforeValidator(_size),
+    WithJsonSchema({"type": ["integer", "string"], "exclusiveMinimum": 0}),
+]
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Architecture = Annotated[
+    str, AfterValidator(_architecture), WithJsonSchema({"type": "string", "pattern": _ARCHITECTURE})
+]
+Defines = dict[str, bool | int | str]
+
+
+def _key(field: str) -> str:
+    return field.replace("_", "-")
+
+
+class _Table(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(
+        alias_generator=_key, extra="forbid", frozen=True, strict=True, defer_build=True
+    )
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, table: object) -> object:
+        if not isinstance(table, dict):
+            return table
+        # First, because a later release's keys are unknown here.
+        wanted = table.get("minimum-version")
+        if isinstance(wanted, str) and Version(wanted) > Version(VERSION):
+            raise ValueError(f"it needs splitwheel {wanted} or later, and this is {VERSION}")
+        valid = [_key(field) for field in cls.model_fields]
+        for key in table:
+            if key not in valid:
+                raise ValueError(f"unknown key {key!r}; valid keys: {', '.join(valid)}")
+        return table
+
+
+class Budgets(_Table):
+    """The largest wheel that passes: bytes, or text with kB, MB, GB, KiB, MiB or GiB."""
+
+    library: Size = Field(PYPI_FILE_LIMIT, description="For each library wheel.")
+    thin: Size = Field(PYPI_FILE_LIMIT, description="For each thin wheel.")
+
+
+class Waiver(_Table):
+    """An audit finding that the project accepts."""
+
+    code: Text = Field(description="The finding's code.")
+    reason: Text = Field(description="Why it is accepted.")
+    wheel: str = Field("*", description="A glob pattern for the wheel's name or file name.")
+    file: str = Field("*", description="A glob pattern for the file in the wheel.")
+
+
+class VariantSettings(_Table):
+    platforms: list[Annotated[str, _PLATFORM[0], _PLATFORM[1]]] = Field(
+        [platforms.DEFAULT], min_length=1, description="The platforms to build it for."
+    )
+    toolkit: str | None = Field(None, description='The CUDA release to build with, like "12.9".')
+    architectures: list[Architecture] = Field(
+        [], description='As in CMake: "80-real" is machine code, "90-virtual" PTX, "90" both.'
+    )
+    cmake_defines: Defines = Field({}, description="Added to the general cmake-defines.")
+
+
+class Settings(_Table):
+    """The [tool.splitwheel] table of a library package's pyproject.toml."""
+
+    thin: Text = Field(description="The thin package's folder, relative to this file.")
+    minimum_version: str | None = Field(
+        None, description="The oldest splitwheel, and backend, that may build this project."
+    )
+    source: str = Field(
+        "", description="The URL or path from which the workflows and plain pip get splitwheel."
+    )
+    vendor: bool = Field(False, description="Keep a copy of the backend in the repository.")
+    manage_workflows: bool = Field(
+        True, description="Whether `init --check` and `init --update` cover the workflows."
+    )
+    extra_sources: list[Text] = Field(
+        [], description="Further paths to stage, for a build that reads outside its own folder."
+    )
+    variants: dict[str, VariantSettings] = Field(
+        min_length=1,
+        description="A table for each variant to build.",
+        json_schema_extra={"propertyNames": {"enum": list(variants.NAMES)}},
+    )
+    cuda_libraries: list[Annotated[str, _COMPONENT[0], _COMPONENT[1]]] = Field(
+        [], description="NVIDIA's libraries to build with, beyond those that the wheel requires."
+    )
+    version_function: str | None = Field(
+        None,
+        pattern=r"^[A-Za-z_]\w*$",
+        description="A `const char *f(void)` by which the loader tells another copy's version.",
+    )
+    thin_loader: str | None = Field(
+        None,
+        pattern=r"^\w+(\.\w+)+$",
+        description="A module to write into the thin wheel, whose load() loads the library.",
+    )
+    cmake_defines: Defines = Field({}, description="-D options for the library, in every variant.")
+    budgets: Budgets = Field(default_factory=lambda: Budgets.model_validate({}))
+    waivers: list[Waiver] = Field([], description="Audit findings that the project accepts.")
+
+    @pydantic.model_validator(mode="after")
+    def _check_variants(self) -> Self:
+        for name, table in self.variants.items():
+            variants.parse(name, table.toolkit, table.architectures)
+        return self
+
+
+def problems(error: pydantic.ValidationError) -> list[tuple[str, str]]:
+    """Each wrong key's dotted path, and what is wrong with it."""
+    return [
+        (
+            ".".join(map(str, ("tool.splitwheel", *problem["loc"]))),
+            problem["msg"].removeprefix("Value error, "),
+        )
+        for problem in error.errors()
+    ]
+
+
+def json_schema(_tool: str = "splitwheel") -> dict[str, Any]:
+    """For editors, and for validate-pyproject, which passes the table's name."""
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "$id": "urn:splitwheel:settings",
+        **Settings.model_json_schema(),
+    }

@@ -1,0 +1,1 @@
+"""The doctor: checks the installation, and says what a build against it needs."""

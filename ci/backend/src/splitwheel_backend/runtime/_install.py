@@ -1,0 +1,116 @@
+"""This package on disk, and what is installed beside it."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False  # importing typing would cost more than the whole load
+if TYPE_CHECKING:
+    from splitwheel_backend.model.manifest import Manifest, NvidiaEntry
+
+PACKAGE = __name__.rpartition(".")[0]
+
+
+class LoadError(ImportError):
+    """The library cannot be used. The message names the cause and the cure."""
+
+    __module__ = PACKAGE
+
+
+class Install:
+    """This package on disk."""
+
+    def __init__(self, manifest: Manifest, root: str) -> None:
+        self.manifest, self.root = manifest, root
+        self.site = os.path.dirname(root)
+        self.switch = normalise(manifest["name"]).upper() + "_PREFER_SYSTEM"
+        # Where delocate, or auditwheel and delvewheel, put the libraries that they vendor.
+        beside = os.path.join(self.site, manifest["distribution"].replace("-", "_") + ".libs")
+        self.vendored = self.path(".dylibs") if sys.platform == "darwin" else beside
+
+    def path(self, relative: str) -> str:
+        return os.path.normpath(os.path.join(self.root, relative))
+
+
+def normalise(name: str) -> str:
+    return name.lower().replace("-", "_").replace(".", "_")
+
+
+def distributions_in(folder: str) -> dict[str, str]:
+    """The normalised names of what is installed in `folder`, and their .dist-info folders."""
+    found: dict[str, str] = {}
+    for entry in entries(folder):
+        if entry.endswith(".dist-info"):
+            name, info = normalise(entry.partition("-")[0]), os.path.join(folder, entry)
+            # `pip install --upgrade --target` leaves the previous version's behind.
+            if name not in found or os.lstat(info).st_mtime > os.lstat(found[name]).st_mtime:
+                found[name] = info
+    return found
+
+
+def variants_in(install: Install, folder: str, name: str) -> dict[str, str]:
+    """The variants of the library or the thin package `name` in `folder`, whatever their suffix."""
+    found, prefix = {}, normalise(name) + "_"
+    for distribution, info in distributions_in(folder).items():
+        if distribution.startswith(prefix):
+            variant = distribution.removeprefix(prefix).replace("_", "-")
+            if variant in install.manifest["variants"] or _is_variant(install, variant, info):
+                found[variant] = info
+    return found
+
+
+def _is_variant(install: Install, suffix: str, info: str) -> bool:
+    """libfoo-rocm6 owns our files, and foo-rocm6 requires it. libfoo-tools does neither."""
+    module = install.manifest["name"]
+    signs = {"RECORD": f"{module}/_manifest.py,", "METADATA": f"Requires-Dist: {module}-{suffix}=="}
+    for name, sign in signs.items():
+        try:
+            with open(os.path.join(info, name), encoding="utf-8", errors="replace") as file:
+                if any(normalise(line).startswith(normalise(sign)) for line in file):
+                    return True
+        except OSError:  # with nothing else to go by, a suffix of one word is a variant's
+            return "-" not in suffix
+    return False
+
+
+def is_overlaid(install: Install) -> bool:
+    """Whether another variant, which owns the same files, is installed in the same folder."""
+    variants = variants_in(install, install.site, install.manifest["name"])
+    return any(variant != install.manifest["variant"] for variant in variants)
+
+
+def nvidia_places(install: Install, library: NvidiaEntry) -> list[str]:
+    """Where NVIDIA's wheel may have put `library`: beside this package, or on the import path."""
+    folders = [install.site]
+    for entry in sys.path:
+        # `python -m` puts the current folder on the path. It counts only if the wheel is there.
+        if (
+            isinstance(entry, str)
+            and os.path.isabs(entry)
+            and entry not in folders
+            and (
+                not same_file(entry, os.curdir)
+                or normalise(library["distribution"]) in distributions_in(entry)
+            )
+        ):
+            folders.append(entry)
+    return [os.path.join(site, *library["folder"].split("/"), library["name"]) for site in folders]
+
+
+def find_nvidia(install: Install, library: NvidiaEntry) -> str | None:
+    return next(filter(os.path.lexists, nvidia_places(install, library)), None)
+
+
+def same_file(one: str, other: str) -> bool:
+    try:
+        return os.path.samefile(one, other)
+    except (OSError, ValueError):
+        return False
+
+
+def entries(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except (OSError, ValueError):
+        return []

@@ -1,0 +1,208 @@
+"""Loads the libraries that the manifest lists.
+
+This runs whenever the package is used, so it imports little beyond ctypes. What explains a failure
+or judges someone else's copy of a library is imported only then.
+"""
+
+from __future__ import annotations
+
+import _thread
+import ctypes
+import os
+import sys
+
+from ._install import PACKAGE, Install, entries, find_nvidia, is_overlaid, same_file
+from ._system import SEARCH_VARIABLE, Opened, damage, in_process, opened, path_of, register
+
+TYPE_CHECKING = False  # importing typing would cost more than the whole load
+if TYPE_CHECKING:
+    from splitwheel_backend.model.manifest import LibraryEntry, NvidiaEntry
+
+    from ._explain import messages as explain
+else:
+
+    class _ImportedAtFirstUse:
+        def __getattr__(self, name):
+            from ._explain import messages
+
+            return getattr(messages, name)
+
+    explain = _ImportedAtFirstUse()
+
+_install: Install | None = None
+_handle: ctypes.CDLL | None = None
+_lock = _thread.RLock()
+
+
+def load_library(*, version: str | None = None) -> ctypes.CDLL:
+    """Load the library and all that it needs, once, and return its handle.
+
+    A package that works with only one version of the library passes that as `version`.
+    Raises LoadError. Makes no call to the GPU driver.
+    """
+    global _handle
+    with _lock:
+        install = installed()
+        if _handle is None and is_overlaid(install):
+            raise explain.overlaid(install).error()
+        if version is not None and version != install.manifest["version"]:
+            raise explain.other_version(install, version).error()
+        if _handle is None:
+            _handle = _load(install)
+        return _handle
+
+
+def load_optional(extra: str) -> bool:
+    """Load the NVIDIA libraries of one of the wheel's extras. False if it is not installed.
+
+    Raises LoadError if it is installed and cannot be loaded.
+    """
+    with _lock:
+        install = installed()
+        wanted = [entry for entry in install.manifest["nvidia"] if entry["extra"] == extra]
+        absent = [entry for entry in wanted if entry["name"] not in opened]
+        if not all(find_nvidia(install, entry) or in_process(entry["name"]) for entry in absent):
+            return False
+        if absent:
+            load_library()
+        for library in absent:
+            _load_nvidia(install, library)
+        return bool(wanted)
+
+
+def get_include() -> str:
+    """The folder to put on the compiler's include path."""
+    return installed().path("include")
+
+
+def get_lib_dir() -> str:
+    """The folder that holds what a linker needs."""
+    return installed().path("lib")
+
+
+def get_cmake_dir() -> str:
+    """The folder to put on CMAKE_PREFIX_PATH."""
+    install = installed()
+    return install.path(install.manifest["cmake_dir"] or ".")
+
+
+def installed() -> Install:
+    global _install
+    if _install is None:
+        try:
+            module = __import__(f"{PACKAGE}._manifest", fromlist=["MANIFEST"])
+            # Not this file's folder: in an editable install, that is the source tree.
+            root = os.path.dirname(os.path.abspath(str(module.__file__)))
+            _install = Install(module.MANIFEST, root)
+        except Exception as error:  # a damaged file may raise anything
+            raise explain.no_manifest(error).error() from None
+    return _install
+
+
+def prefers_system(install: Install) -> bool:
+    value = os.environ.get(install.switch, "").strip().lower()
+    if value in ("", "0", "false", "no", "off"):
+        return False
+    if value in ("1", "true", "yes", "on"):
+        return True
+    raise explain.bad_switch(install).error()
+
+
+def _load(install: Install) -> ctypes.CDLL:
+    system_first = prefers_system(install)
+    for name in entries(install.vendored):
+        if ".so" in name or name.lower().endswith((".dll", ".dylib")):
+            _check(install, os.path.join(install.vendored, name))
+    register(install.vendored)
+    for dependency in install.manifest["nvidia"]:
+        if dependency["extra"] is None:
+            _load_nvidia(install, dependency)
+    libraries = install.manifest["libraries"]
+    for library in libraries:
+        if library["name"] not in opened:
+            opened[library["name"]] = _load_own(install, library, system_first)
+    return opened[libraries[-1]["name"]].handle
+
+
+def _load_own(install: Install, library: LibraryEntry, system_first: bool) -> Opened:
+    name, path = library["name"], install.path(library["path"])
+    found = in_process(name)
+    if found is None and system_first:
+        try:
+            found = _from_system(install, name)
+        except OSError as error:
+            explain.no_system_library(install, name, error)
+    if found is None:
+        return _open(install, path, "wheel")
+    if not same_file(found.path, path):
+        from ._policy import incompatibility
+
+        if reason := incompatibility(install, path, found, chosen=system_first):
+            raise explain.incompatible(install, library, found, reason).error()
+    return found
+
+
+def _load_nvidia(install: Install, library: NvidiaEntry) -> None:
+    name = library["name"]
+    found = opened.get(name) or in_process(name)
+    if found is None and (path := _beside_sibling(install, library)):
+        found = _open(install, path, "system")
+    if found is None and (path := find_nvidia(install, library)):
+        found = _open(install, path, "wheel")
+    try:
+        opened[name] = found or _from_system(install, name)
+    except OSError as error:
+        raise explain.no_nvidia_library(install, library, error).error() from None
+
+
+def _beside_sibling(install: Install, library: NvidiaEntry) -> str | None:
+    """cuBLAS must come from the same installation as a cuBLASLt that someone else loaded."""
+    for other in install.manifest["nvidia"]:
+        sibling = opened.get(other["name"])
+        if (
+            sibling
+            and sibling.source != "wheel"
+            and other["distribution"] == library["distribution"]
+        ):
+            path = os.path.join(os.path.dirname(sibling.path), library["name"])
+            if os.path.exists(path) and not same_file(path, find_nvidia(install, library) or ""):
+                return path
+    return None
+
+
+def _from_system(install: Install, name: str) -> Opened:
+    """The system's library of exactly this name. Raises the system loader's OSError."""
+    value = os.environ.get(SEARCH_VARIABLE)
+    folders = value.split(os.pathsep) if value else []
+    holders = [folder for folder in folders if os.path.isfile(os.path.join(folder, name))]
+    for folder in filter(os.path.isabs, holders):
+        return _open(install, os.path.join(folder, name), "system")
+    # Given a bare name, Linux would follow a relative entry, and macOS tries the current folder.
+    if (holders and sys.platform != "win32") or (sys.platform == "darwin" and os.path.isfile(name)):
+        raise PermissionError(f"A {name} in or below the current folder was ignored.")
+    handle = ctypes.CDLL(name)
+    return Opened(handle, path_of(handle, name), "system")
+
+
+def _open(install: Install, path: str, source: str) -> Opened:
+    _check(install, path)
+    register(os.path.dirname(path))
+    try:
+        return Opened(ctypes.CDLL(path, ctypes.RTLD_LOCAL), path, source)
+    except (OSError, UnicodeError) as error:  # ctypes may fail to decode the system's message
+        raise explain.refused(install, path, error).error() from None
+
+
+def _check(install: Install, path: str) -> None:
+    if fault := damage(path):
+        raise explain.damaged(install, path, fault).error()
+
+
+def _new_lock() -> None:
+    global _lock
+    _lock = _thread.RLock()
+
+
+if sys.platform != "win32":
+    # The thread that held the lock does not exist in a forked child.
+    os.register_at_fork(after_in_child=_new_lock)

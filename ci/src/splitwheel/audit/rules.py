@@ -1,0 +1,141 @@
+"""Every finding that the audit can make, with its severity. The manual's table is made from it."""
+
+from enum import Enum, unique
+from typing import Literal, get_args
+
+Severity = Literal["error", "warning", "note"]
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+
+_E, _W, _N = SEVERITIES
+
+
+@unique
+class Rule(Enum):
+    """A code, its severity in other people's wheels and in the project's own, and when it applies.
+
+    The code is public: JSON and waivers name it. Several rules may share one.
+    """
+
+    def __init__(self, code: str, others: Severity, own: Severity, when: str) -> None:
+        self.code, self.others, self.own, self.when = code, others, own, when
+
+    def severity(self, *, is_own: bool) -> Severity:
+        return self.own if is_own else self.others
+
+    # fmt: off
+    NOT_SUPPLIED = "undeclared-library", _E, _E, (
+        "Nothing supplies a library that an essential binary needs")
+    NOT_SUPPLIED_OPTIONAL = "undeclared-library", _W, _E, (
+        "Nothing supplies a library that a binary needs, and that binary may be optional")
+    MSVC_RUNTIME = "undeclared-library", _W, _E, (
+        "A binary needs Microsoft's C++ runtime, which neither Windows nor Python brings")
+    SUPPLY_UNCHECKED = "undeclared-library", _W, _W, (
+        "A needed library may come through a requirement that was not seen")
+    RUNTIME_UNCHECKED = "undeclared-library", _W, _E, (
+        "A compiler's runtime may come through a requirement that was not seen")
+    ONLY_IN_EXTRA = "undeclared-library", _W, _E, (
+        "Only an extra installs a library that an essential binary needs")
+    NO_SEARCH_PATH = "unreachable-library", _W, _W, (
+        "The library is there, but no `$ORIGIN` path or preload leads to it")
+    NO_PATH_FOR_PROGRAMS = "unreachable-library", _W, _W, (
+        "No `$ORIGIN` path leads from the project's library to a wheel that it requires")
+    MISSING_SYMBOL = "missing-symbol", _E, _E, (
+        "Another wheel's library does not export a symbol that is imported from it")
+    MISSING_SYMBOL_UNSURE = "missing-symbol", _W, _W, (
+        "The same, where a library that was not seen could export the symbol")
+    CORRUPT_LIBRARY = "corrupt-binary", _E, _E, (
+        "A file that is named as a library cannot be read")
+    CORRUPT_OTHER = "corrupt-binary", _W, _E, (
+        "Another binary cannot be read: test data, a program, or a link that became a file")
+    MACH_O = "not-analysed", _N, _N, (
+        "The wheel holds Mach-O files, whose links are not checked")
+    UNRESOLVED = "unresolved-requirement", _W, _W, (
+        "The requirements could not be followed through the index")
+    LOOSE_PIN = "loose-pin", _W, _W, (
+        "A wheel whose library is linked is not pinned exactly")
+    ADMITS_NEXT_MAJOR = "loose-pin", _W, _W, (
+        "A requirement on CUDA admits the next major")
+    PIN_MISMATCH = "pin-mismatch", _E, _E, (
+        "A given wheel does not satisfy another's requirement")
+    PIN_MISMATCH_IN_EXTRA = "pin-mismatch", _W, _W, (
+        "The same, for the requirement of an extra")
+    PLACEHOLDER = "cuda-mismatch", _E, _E, (
+        "A requirement is one of NVIDIA's empty `-cu13` placeholders")
+    PLACEHOLDER_IN_EXTRA = "cuda-mismatch", _W, _W, (
+        "An extra requires such a placeholder")
+    OTHER_MAJOR = "cuda-mismatch", _E, _E, (
+        "The name's suffix, the requirements and the binaries disagree on the CUDA major")
+    OTHER_MAJOR_OPTIONAL = "cuda-mismatch", _W, _E, (
+        "Only a binary that may be optional is for another CUDA major")
+    NO_GPU_CODE = "gpu-unsupported", _E, _E, (
+        "Some or all kernels of a binary cannot run on `--gpu`")
+    NO_GPU_CODE_OPTIONAL = "gpu-unsupported", _W, _E, (
+        "The same, where the binary may be optional and another suits the machine")
+    GPU_UNSURE = "gpu-unsupported", _W, _W, (
+        "The code is of an unknown kind, is picked by GPU, or is not sure to run on a Jetson part")
+    GPU_GAP = "gpu-gap", _W, _W, (
+        "One of several per-toolkit libraries lacks a GPU that the others have")
+    NO_FORWARD_PTX = "no-forward-ptx", _W, _W, (
+        "A binary has no PTX that future GPUs can use")
+    OLD_DRIVER = "driver-too-old", _E, _E, (
+        "`--driver` is below a binary's floor, or cannot compile PTX that the GPU needs")
+    OLD_DRIVER_OPTIONAL = "driver-too-old", _W, _E, (
+        "The same, where the binary may be optional and another suits the machine")
+    DRIVER_UNSURE = "driver-too-old", _W, _W, (
+        "The floor cannot be derived, or the PTX belongs to a binary that picks kernels by GPU")
+    PTX_UNUSABLE = "driver-too-old", _N, _N, (
+        "`--driver` cannot compile the PTX, and the machine code still runs")
+    CLAIM_UNMET = "missing-architecture", _E, _E, (
+        "The project claims an architecture that a binary lacks")
+    NO_KERNELS = "missing-architecture", _W, _W, (
+        "The project claims architectures, and the wheel has no kernel at all")
+    TOO_LARGE = "too-large", _W, _E, (
+        "The wheel is over its budget, or PyPI's default limit, which a project can have raised")
+    TOO_LARGE_TO_RELEASE = "too-large", _E, _E, (
+        "With `--release`, a wheel or a whole project is over its limit")
+    REDUNDANT_MINORS = "redundant-minors", _W, _W, (
+        "One library is built for several minors of a CUDA major")
+    ABSOLUTE_RPATH = "absolute-rpath", _E, _E, (
+        "An essential binary searches a build path, or any searches `/tmp` or a system toolkit")
+    ODD_RPATH = "absolute-rpath", _W, _E, (
+        "Any other search path is absolute, or starts at the current folder")
+    LEAKED_PATH = "leaked-path", _E, _E, (
+        "The wheel's own `.cmake` or `.pc` file names a path of the build machine")
+    LEAKED_PATH_MINOR = "leaked-path", _W, _E, (
+        "That path is a system folder, or the file belongs to a bundled CMake package")
+    WRONG_TAG = "wrong-tag", _E, _E, (
+        "The tags let the wheel install where its binaries cannot load, or are not in the matrix")
+    WRONG_TAG_UNSURE = "wrong-tag", _W, _W, (
+        "The same, for a binary that may be optional, test data, or one of a choice of platforms")
+    TAGS_DISAGREE = "wrong-tag", _W, _E, (
+        "`WHEEL` disagrees with the file's name")
+    FOREIGN_EXTENSION = "wrong-tag", _W, _E, (
+        "An extension module is for a platform where the wheel does not install")
+    FOREIGN_BINARY = "wrong-tag", _N, _E, (
+        "Another binary is for such a platform")
+    COPY_OF_OWN_LIBRARY = "duplicate-library", _E, _E, (
+        "A thin wheel holds a library of its library wheel")
+    SECOND_COPY = "duplicate-library", _W, _W, (
+        "A library is shipped twice, in one wheel or in a wheel and one that it requires")
+    SECOND_OPENMP = "duplicate-openmp", _W, _W, (
+        "A wheel and those that it requires link more than one OpenMP runtime")
+    PATH_CONFLICT = "path-conflict", _E, _E, (
+        "Two distributions install different content at one path")
+    PATH_SHARED = "path-conflict", _W, _W, (
+        "They install the same content there, or the path is a licence, a test or a document")
+    VARIANTS_SHARE_PATHS = "path-conflict", _N, _N, (
+        "Variants of one package share paths")
+    GENERIC_PACKAGE = "generic-package", _W, _W, (
+        "The wheel installs a top-level `tests/`, `docs/` or the like")
+    INCOMPLETE_RELEASE = "incomplete-release", _E, _E, (
+        "With `--release`, a wheel is missing, is of another version, or does not pin its library")
+    NO_PROJECT = "incomplete-release", _W, _W, (
+        "With `--release`, there is no project to compare the set with")
+    STRAY_FILE = "stray-file", _E, _E, (
+        "With `--release`, a file is no wheel of the project's matrix")
+    PYPI_REFUSAL = "pypi-refusal", _E, _E, (
+        "With `--release`, PyPI would refuse the wheel")
+    # fmt: on
+
+
+CODES = tuple(dict.fromkeys(rule.code for rule in Rule))

@@ -1,0 +1,63 @@
+"""Supplies this splitwheel's own backend to a staged project, so that the two cannot differ."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import tomlkit
+
+from splitwheel import record, tools, wiring
+from splitwheel.errors import InputError
+from splitwheel_backend.install import resources
+from splitwheel_backend.model import files, job, pythons
+from splitwheel_backend.model.projects import Project
+
+_FOLDER = f"{job.PRIVATE_FOLDER}/backend"
+_CIBUILDWHEEL = {
+    "build": [f"{python.abi}-*" for python in pythons.SUPPORTED],
+    "skip": ["*-musllinux_*", "*-win32"],
+}
+
+
+@dataclass(frozen=True)
+class Backend:
+    # What the stage holds in place of the checkout's files. None leaves a file out.
+    changes: dict[Path, bytes | None] = field(default_factory=dict)
+    job_schema: int = job.SCHEMA
+    warning: str = ""
+
+
+def supply(project: Project) -> Backend:
+    written = record.read(project)
+    edited = [name for name in written.code() if written.is_edited(project.root, name)]
+    if record.has_old_copy(project) and (edited or not written.files):
+        return _own_copy(project, edited)
+    if edited:
+        raise InputError(
+            f"{', '.join(edited)} holds changes that plain pip would use, and that `splitwheel "
+            "build` cannot, as it brings its own backend.",
+            "Save what you need of them, then run `splitwheel init --update --force`.",
+        )
+    gone = {project.root / name for name in written.code()}
+    changes: dict[Path, bytes | None] = dict.fromkeys(gone)
+    ours = wiring.Wiring(wiring.BACKEND, (_FOLDER,), tuple(tools.backend_requirements()))
+    for package in project.packages:
+        text = files.read(package.file).decode()
+        document = wiring.rewire(text, package, ours, written.requirements, gone).unwrap()
+        document["tool"]["cibuildwheel"] = _CIBUILDWHEEL | package.tool("cibuildwheel")
+        changes[package.file] = tomlkit.dumps(document).encode()
+        # backend-path may not lead out of a package's folder, so each gets a copy.
+        for name, content in resources.backend_files().items():
+            changes[package.folder / _FOLDER / name] = content
+    return Backend(changes)
+
+
+def _own_copy(project: Project, edited: list[str]) -> Backend:
+    """A project of splitwheel 0.1 that changed its copy of the backend is built by that copy."""
+    copy = project.library.folder.glob("_backend/*.*")  # whatever .gitignore says of these files
+    why = f"{', '.join(edited)} was edited" if edited else "its record cannot be read"
+    return Backend(
+        {file: file.read_bytes() for file in copy if file.is_file()},
+        job_schema=1,
+        warning=f"Building with the project's own copy of an old backend, as {why}. It lacks "
+        "later fixes; `splitwheel init --update` moves the project to the current one.",
+    )

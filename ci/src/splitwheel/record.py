@@ -1,0 +1,70 @@
+"""What `init` last wrote into a project. It tells an outdated file from one that was edited."""
+
+import codecs
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import pydantic
+
+from splitwheel_backend.model.projects import Project
+
+FILE = "splitwheel-managed.json"  # in the library package's folder
+SCHEMA = 2
+WORKFLOWS = ".github/workflows/"
+
+# splitwheel 0.1 copied its backend and its loader into each project, and kept its record there.
+_OLD_BACKEND = "_backend/hooks.py"
+_OLD_FILE = "_backend/managed.json"
+
+
+class Record(pydantic.BaseModel):
+    files: dict[str, str] = {}  # digests, by path from the project's root
+    requirements: list[str] = []  # those that it wrote for the backend
+
+    def is_edited(self, root: Path, name: str) -> bool:
+        return (root / name).is_file() and digest(text_of(root / name)) != self.files.get(name)
+
+    def code(self) -> list[str]:
+        """The files that are splitwheel's code: all but the workflows."""
+        return [name for name in self.files if not name.startswith(WORKFLOWS)]
+
+
+def has_old_copy(project: Project) -> bool:
+    return (project.library.folder / _OLD_BACKEND).is_file()
+
+
+def file_of(project: Project) -> Path:
+    old = project.library.folder / _OLD_FILE
+    return old if old.is_file() else project.library.folder / FILE
+
+
+def read(project: Project) -> Record:
+    """Without a usable record, every difference counts as an edit, and nothing is removed."""
+    try:
+        record = Record.model_validate_json(text_of(file_of(project)))
+    except (FileNotFoundError, pydantic.ValidationError):
+        return Record()
+    root = project.root
+    inside = {n: d for n, d in record.files.items() if (root / n).resolve().is_relative_to(root)}
+    return Record(files=inside, requirements=record.requirements)
+
+
+def render(files: Mapping[str, bytes], requirements: Iterable[str]) -> bytes:
+    record = {
+        "comment": "What `splitwheel init --update` last wrote. Commit it; do not edit it.",
+        "schema": SCHEMA,
+        "requirements": list(requirements),
+        "files": {name: digest(content) for name, content in sorted(files.items())},
+    }
+    return json.dumps(record, indent=2).encode() + b"\n"
+
+
+def text_of(file: Path) -> bytes:
+    """What git or an editor on Windows does to a file is no change."""
+    return file.read_bytes().removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]

@@ -1,1 +1,0 @@
-"""The only original of every file that `splitwheel init` manages."""

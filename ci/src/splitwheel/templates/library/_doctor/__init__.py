@@ -1,1 +1,0 @@
-"""Explains failures and checks the installation. Managed by splitwheel: edits are overwritten."""

@@ -1,0 +1,55 @@
+"""Solves and installs one conda prefix. It runs in the environment that holds py-rattler.
+
+python conda_install.py REQUEST
+"""
+
+import asyncio
+import json
+import os
+import sys
+from pathlib import Path
+
+import rattler
+
+
+async def install(
+    specs: list[str],
+    subdir: str,
+    system: dict[str, str] | None,
+    folder: str,
+    downloads: str,
+) -> None:
+    """`system` holds the virtual packages to assume. With None, they are this machine's."""
+    if system is None:
+        virtual = [package.into_generic() for package in rattler.VirtualPackage.detect()]
+    else:
+        virtual = [
+            rattler.GenericVirtualPackage(
+                rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
+            )
+            for name, version in system.items()
+        ]
+    # Read here, since it may hold a password and `-v` shows commands.
+    mirror = os.environ.get("CONDA_CHANNEL_ALIAS", "").rstrip("/")
+    records = await rattler.solve(
+        [f"{mirror}/conda-forge" if mirror else "conda-forge"],
+        specs,
+        gateway=rattler.Gateway(cache_dir=Path(downloads, "index")),
+        platforms=[rattler.Subdir(subdir), "noarch"],
+        virtual_packages=virtual,
+    )
+    await rattler.install(
+        records,
+        folder,
+        cache_dir=Path(downloads, "packages"),
+        platform=rattler.Subdir(subdir),
+        execute_link_scripts=False,
+        show_progress=False,
+    )
+
+
+if __name__ == "__main__":
+    try:
+        asyncio.run(install(**json.loads(sys.argv[1])))
+    except Exception as error:  # rattler's exceptions have no common base
+        sys.exit(str(error).strip() or repr(error))

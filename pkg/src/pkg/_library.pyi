@@ -1,0 +1,6 @@
+import ctypes
+
+__version__: str
+VARIANT: str
+
+def load() -> ctypes.CDLL: ...

@@ -1,2 +1,0 @@
-__version__: str
-VARIANT: str
