@@ -9,6 +9,7 @@ import pytest
 
 import support
 from splitwheel import cache
+from splitwheel_backend.model import manifest, settings
 
 PYPROJECTS = [f"{folder}/pyproject.toml" for folder in ("libpkg", "pkg", "ci", "ci/backend")]
 DOCS = [support.ROOT / "README.md", *sorted((support.ROOT / "docs").rglob("*.md"))]
@@ -72,6 +73,21 @@ def test_the_generated_parts_of_the_manual_are_current(monkeypatch):
 
     stale = [file.name for file, text in reference.generated().items() if file.read_text() != text]
     assert stale == [], "run ci/test --fix"
+
+
+def test_the_manual_has_every_setting_and_every_key_of_the_manifest():
+    reference = support.ROOT / "docs/splitwheel/reference"
+    schema = settings.json_schema()
+    tables = {
+        "configuration.md": [
+            schema["properties"],
+            schema["$defs"]["VariantSettings"]["properties"],
+        ],
+        "manifest.md": [manifest.Manifest.__annotations__],
+    }
+    for page, groups in tables.items():
+        text = (reference / page).read_text()
+        assert [key for keys in groups for key in keys if f"`{key}" not in text] == [], page
 
 
 def test_no_tracked_file_is_a_copy_of_another():
