@@ -2,9 +2,13 @@
 
 import json
 import re
+from collections.abc import Set
 from functools import cache
 from importlib import resources
+from pathlib import Path
 from typing import Any
+
+from splitwheel_backend.binary import reader
 
 # Most Windows machines have these in System32, but neither Windows nor Python brings them.
 _REDISTRIBUTABLE = re.compile(
@@ -60,3 +64,14 @@ def allows(version: str, glibc: int, machine: str) -> bool:
     family, _, number = version.partition("_")
     allowed = _manylinux(glibc)["symbol_versions"].get(machine, {})
     return family not in allowed or number in allowed[family]
+
+
+@cache
+def system_exports(library: str) -> Set[str] | None:
+    """What this machine's copy of a system library exports. None if it has none beside glibc."""
+    maps = Path("/proc/self/maps")
+    mapped = maps.read_text("utf-8", "replace") if maps.exists() else ""
+    glibc = re.search(r"(?m) (/.*)/libc(\.so\.6|-2\.\d+\.so)$", mapped)
+    if glibc and (path := Path(glibc[1], library)).is_file():
+        return reader.read_path(path).exports
+    return None

@@ -6,7 +6,7 @@ import zipfile
 from pathlib import Path
 
 
-def write(folder, name, version, files, *, tag="py3-none-any", metadata=""):
+def write(folder, name, version, files, *, tag="py3-none-any", metadata="", programs=()):
     """`files` maps members to text, bytes or a file. It may replace metadata, or drop it by None.
 
     RECORD is written here and not by splitwheel, so that tests check its reading of one.
@@ -26,6 +26,8 @@ def write(folder, name, version, files, *, tag="py3-none-any", metadata=""):
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for member, data in members.items():
             archive.writestr(member, data)
+            if member in programs:
+                archive.getinfo(member).external_attr = 0o100755 << 16
     return path
 
 

@@ -5,9 +5,8 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from splitwheel import wheels as relations
 from splitwheel.audit.scanned import Native, Scanned
-from splitwheel_backend.model import names, providers
+from splitwheel_backend.model import names
 from splitwheel_backend.model.names import split_name
 
 GENERIC_PACKAGES = ("test", "tests", "docs", "doc", "examples", "benchmarks", "scripts", "src")
@@ -52,9 +51,7 @@ def imported(scanned: Scanned) -> Imported:
                     queue.insert(
                         len(queue) if always and is_sure else 0, (module, always and is_sure)
                     )
-    if manifest := relations.manifest_of(scanned.wheel):
-        preloaded = providers.of_manifest(manifest).libraries
-        found.always |= {native for native in scanned.natives if native.name in preloaded}
+    found.always |= scanned.preloaded
     return found
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from splitwheel.audit.rules import CODES, SEVERITIES, Rule, Severity
+from splitwheel.audit.rules import CODES, SEVERITIES, Rule, Severity, State
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,18 @@ class Finding:
     ) -> "Finding":
         """One that belongs to no single wheel."""
         return cls(rule.code, rule.own, None, file, message, fix)
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Why one binary does not load. How much that matters depends on who loads it."""
+
+    rule: Rule
+    if_optional: Rule
+    message: str
+    fix: str
+    state: State = "fails"
+    need: str | None = None  # what a machine must have, if the state is "needs"
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 
 from splitwheel import policy
 from splitwheel.audit import entry, supply
-from splitwheel.audit.findings import listed
+from splitwheel.audit.findings import Fault, listed
 from splitwheel.audit.scanned import Native, Scanned
 from splitwheel_backend.model import driver, names, nvidia, providers
 from splitwheel_backend.model.names import split_name
@@ -40,12 +40,14 @@ class Linkage:
 
     def __init__(self, wheels: Sequence[Scanned], resolved: Mapping[Scanned, Resolved]) -> None:
         self.wheels = wheels
+        self.glibc: int | None = None  # the minor version, if one machine is asked about
         self._resolved = dict(resolved)
         for each in resolved.values():
             self._resolved |= dict.fromkeys(each.wheels, Resolved([], each.wheels))
         self._supplies: dict[tuple[Scanned, OsArch], supply.Supply] = {}
         self._links: dict[Native, list[Link]] = {}
         self._essential: dict[Scanned, set[Native]] = {}
+        self.faults: dict[Native, list[Fault]] = {}  # filled by whoever first asks
 
     def supply(self, scanned: Scanned, platform: OsArch) -> supply.Supply:
         if (scanned, platform) not in self._supplies:
@@ -112,7 +114,7 @@ class Linkage:
 
     def _trace(self, native: Native, name: str) -> Link:
         owner, platform = native.owner, native.platform
-        if target := owner.library(name, platform):
+        if target := owner.library(name, platform, native):
             return Link(name, "wheel", owner.name, target=target)
         if policy.is_system_library(name, platform.system):
             return Link(name, "platform")
@@ -126,7 +128,7 @@ class Linkage:
                 name, "sibling" if other in self.wheels else "requirement", other.name, d.extra, it
             )
             for other, d in known.wheels.items()
-            if (it := other.library(name, platform))
+            if (it := other.library(name, platform, native))
         ]
         options += [
             Link(name, "requirement", each.distribution, known.nvidia[each].extra)

@@ -3,27 +3,18 @@
 import posixpath
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 
 from splitwheel import policy
 from splitwheel import wheels as relations
-from splitwheel.audit.findings import Finding, listed
+from splitwheel.audit import refusals, symbols
+from splitwheel.audit.findings import Fault, Finding, listed
 from splitwheel.audit.gpus import cuda_major
 from splitwheel.audit.linkage import Link, Linkage
 from splitwheel.audit.rules import Rule
 from splitwheel.audit.scanned import Native, Scanned
-from splitwheel_backend.model import names, nvidia, platforms, providers
+from splitwheel_backend.model import names, providers
 
 _COMPILER_RUNTIME = re.compile(r"lib(gcc_s|stdc\+\+|winpthread|gomp|i?omp|gfortran|quadmath)")
-# The interpreter supplies these, and glibc those that a careless link left without a version.
-_FROM_THE_PROCESS = re.compile(
-    r"_?Py|__|_Unwind_|_Z(T[A-Z])?N?K?S[tsoida]|_Z(n[wa]|d[la])|_ZTVN10__cxx"
-    r"|pthread_|sem_|shm_|clock_|timer_|dl(open|sym|close|error|addr)$"
-    r"|(a?(sin|cos|tan)h?|sincos|atan2|exp(2|m1)?|log(2|10|1p)?|pow|sqrt|cbrt|hypot|erfc?|[lt]gamma"
-    r"|floor|ceil|trunc|fmod|fma[x]?|fmin|l*round|l*rint|nearbyint|nextafter)[fl]?$"
-)
-# Every symbol in these has a version, so they cannot be the source of one that has none.
-_VERSIONED = re.compile(r"(lib(c|m|mvec|dl|rt|util|pthread|gcc_s|stdc\+\+|atomic)|ld.*)\.so\.\d")
 
 
 def check(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
@@ -47,7 +38,21 @@ def check(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
     for native in scanned.natives:
         yield from _libraries(native, linkage)
         yield from _reachable(native, linkage)
-        yield from _symbols(native, linkage)
+        for fault in faults(native, linkage):
+            rule = fault.rule if linkage.is_essential(native) else fault.if_optional
+            yield native.finding(rule, fault.message, fault.fix)
+    yield from refusals.run_bits(scanned)
+    yield from refusals.paths(scanned)
+
+
+def faults(native: Native, linkage: Linkage) -> list[Fault]:
+    """What stops it from loading even when all its libraries are found."""
+    if native not in linkage.faults:
+        linkage.faults[native] = [
+            *symbols.faults(native, linkage),
+            *refusals.faults(native, linkage),
+        ]
+    return linkage.faults[native]
 
 
 def _has_longer_namesake(scanned: Scanned, path: str) -> bool:
@@ -140,75 +145,3 @@ def _reachable(native: Native, linkage: Linkage) -> Iterator[Finding]:
             f"No $ORIGIN path leads to {listed(lost)}, and no Python code here preloads a library.",
             "Add the library's folder to the search path, or open it before the import.",
         )
-
-
-def _symbols(native: Native, linkage: Linkage) -> Iterator[Finding]:
-    """Symbols that should come from another wheel, and that nothing there exports."""
-    siblings = {
-        link.name: link.target
-        for link in linkage.links(native)
-        if link.target and link.source != "wheel" and link.target.binary.exports is not None
-    }
-    if not siblings:
-        return
-    scope = linkage.closure([native])
-    absent: dict[tuple[Native, bool], list[str]] = {}
-    for symbol in native.binary.imports:
-        source = siblings.get(symbol.library or "")
-        if symbol.library and not source:
-            continue
-        # Windows looks in the named DLL alone; Linux in all that was loaded.
-        searched = [source] if source and native.binary.system == "win32" else scope
-        if any(symbol.name in (each.binary.exports or ()) for each in searched):
-            continue
-        if source:
-            absent.setdefault((source, True), []).append(symbol.name)
-        elif blamed := _blame(symbol.name, list(siblings.values()), scope, linkage):
-            absent.setdefault(blamed, []).append(symbol.name)
-    for (library, is_certain), symbols in absent.items():
-        wheel = library.owner.wheel
-        yield native.finding(
-            Rule.MISSING_SYMBOL if is_certain else Rule.MISSING_SYMBOL_UNSURE,
-            f"Imports {listed(symbols, 4)}, which {library.name} of {wheel.name} {wheel.version} "
-            f"does not export{'' if is_certain else ', though something not seen here may'}.",
-            "Build against that very wheel, or raise the requirement to a version that has it.",
-        )
-
-
-def _blame(
-    symbol: str, siblings: list[Native], scope: list[Native], linkage: Linkage
-) -> tuple[Native, bool] | None:
-    """Which sibling an ELF symbol without a version should come from, and whether that is sure."""
-    if _FROM_THE_PROCESS.match(symbol):
-        return None
-    unseen = [
-        link.name
-        for each in scope
-        for link in linkage.links(each)
-        if (link.target is None or link.target.binary.exports is None)
-        and not _VERSIONED.fullmatch(link.name)
-    ]
-    relatives = [each for each in siblings if _family(symbol) in _families(each)]
-    if relatives:
-        harmless = (
-            nvidia.LIBRARY_NAME.match(n) and not nvidia.LIBRARY_NAME.match(symbol) for n in unseen
-        )
-        system = (policy.is_system_library(n, scope[0].platform.system) for n in unseen)
-        return relatives[0], all(a or b for a, b in zip(harmless, system, strict=True))
-    if unseen:
-        return None
-    # musl has no symbol versions, and a library may be a plug-in that uses its host's symbols.
-    has_glibc = platforms.oldest_glibc(scope[0].owner.wheel.tags) is not None
-    return siblings[0], has_glibc and scope[0].is_extension
-
-
-def _family(symbol: str) -> str:
-    """A C symbol's prefix, or a C++ symbol's outermost name."""
-    if match := re.match(r"_Z(?:T[A-Z])?N?K?(\d{1,3})", symbol):
-        return symbol[match.end() : match.end() + int(match[1])]
-    return re.split(r"(?<=[a-z0-9])[_A-Z]", symbol, maxsplit=1)[0]
-
-
-@lru_cache(maxsize=16)
-def _families(native: Native) -> frozenset[str]:
-    return frozenset(map(_family, native.binary.exports or ()))

@@ -5,6 +5,9 @@ from typing import Literal, get_args
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+# A wheel's verdict, from best to worst.
+State = Literal["loads", "unknown", "needs", "fails"]
+STATES: tuple[State, ...] = get_args(State)
 
 _E, _W, _N = SEVERITIES
 
@@ -40,9 +43,29 @@ class Rule(Enum):
     NO_PATH_FOR_PROGRAMS = "unreachable-library", _W, _W, (
         "No `$ORIGIN` path leads from the project's library to a wheel that it requires")
     MISSING_SYMBOL = "missing-symbol", _E, _E, (
-        "Another wheel's library does not export a symbol that is imported from it")
+        "Nothing supplies a symbol, or a symbol version, that an essential binary imports")
+    MISSING_SYMBOL_OPTIONAL = "missing-symbol", _W, _E, (
+        "The same, for a binary that may be optional, or a plug-in for a host that is not here")
+    UNLINKED_SYMBOL = "missing-symbol", _W, _E, (
+        "A symbol is there only if something that is not linked was loaded with `RTLD_GLOBAL`")
     MISSING_SYMBOL_UNSURE = "missing-symbol", _W, _W, (
-        "The same, where a library that was not seen could export the symbol")
+        "A symbol may be the C library's, which is not at hand: musl's, or glibc off Linux")
+    EXECUTABLE_STACK = "executable-stack", _E, _E, (
+        "An essential library asks for an executable stack, which glibc 2.41 and later refuse")
+    EXECUTABLE_STACK_OPTIONAL = "executable-stack", _W, _E, (
+        "The same, for a library that may be optional")
+    STATIC_TLS = "static-tls", _E, _E, (
+        "An essential library needs more static thread-local storage than glibc keeps for `dlopen`")
+    STATIC_TLS_OPTIONAL = "static-tls", _W, _E, (
+        "The same, for a library that may be optional")
+    MISALIGNED = "misaligned-segments", _E, _E, (
+        "An essential binary's segments cannot be mapped")
+    MISALIGNED_SOMETIMES = "misaligned-segments", _W, _E, (
+        "The binary may be optional, or fails only before glibc 2.35 or on aarch64's 64 KiB pages")
+    NO_RUN_BIT = "not-executable", _W, _E, (
+        "A program is stored without its run bit")
+    UNPORTABLE_PATH = "unportable-path", _W, _E, (
+        "Windows or macOS, where the wheel installs, cannot hold one of its paths")
     CORRUPT_LIBRARY = "corrupt-binary", _E, _E, (
         "A file that is named as a library cannot be read")
     CORRUPT_OTHER = "corrupt-binary", _W, _E, (

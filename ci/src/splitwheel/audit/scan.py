@@ -33,7 +33,6 @@ _UNIVERSAL = [b"\xca\xfe\xba\xbe" + count.to_bytes(4) for count in range(1, 5)]
 _MACH_O = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", *_UNIVERSAL)
 _SYMBOL_SECTION = re.compile(r"\.(symtab|strtab|z?debug_.*)")
 _OPAQUE_GPU_SECTIONS = (".cask_resource", ".hip_fatbin")  # cuBLAS's own format, and AMD's
-_PRELOAD = re.compile(rb"CDLL|cdll|LoadLibrary|load_library|dlopen")
 _CATEGORIES = (
     (re.compile(r"(^|/)(tests?|__pycache__)/"), TESTS),
     (re.compile(r"\.(h|hh|hpp|hxx|cuh|inl|pxd)$|(^|/)include/"), HEADERS),
@@ -74,9 +73,8 @@ def _scan_member(scanned: Scanned, archive: Archive, member: Member, *, is_copy:
         scanned.damaged[member.name] = "it is neither ELF, PE nor Mach-O"
     elif member.name.endswith((".cmake", ".pc")) and member.size <= _TEXT_BYTES:
         scanned.build_files.append(member.name)
-    is_python = member.name.endswith(".py")
-    for piece, _ in chunks:  # to the end, which checks the CRC
-        scanned.preloads = scanned.preloads or (is_python and bool(_PRELOAD.search(piece)))
+    for _ in chunks:  # to the end, which checks the CRC
+        pass
     scanned.sizes.add(category, member.packed, member.size)
 
 

@@ -6,12 +6,13 @@ from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from splitwheel import wheels as relations
 from splitwheel.audit import gpu_code
 from splitwheel.audit.findings import Finding
 from splitwheel.audit.rules import Rule
 from splitwheel.formats.wheel import Member, Wheel
 from splitwheel_backend.binary.base import Binary
-from splitwheel_backend.model import platforms
+from splitwheel_backend.model import platforms, providers
 from splitwheel_backend.model.platforms import OsArch
 from splitwheel_backend.model.providers import library_key
 
@@ -23,6 +24,10 @@ COPIES = "dead: second copies"
 TESTS = "dead: tests and bytecode"
 HEADERS = "headers"
 STATIC = "static libraries"
+
+# Words in Python source that say how it loads libraries.
+OPENERS = frozenset([b"CDLL", b"cdll", b"LoadLibrary", b"load_library", b"dlopen"])
+_HINTS = (*OPENERS, b"RTLD_GLOBAL", b"nvidia", b"pathfinder")
 
 
 @dataclass
@@ -65,6 +70,11 @@ class Native:
         return posixpath.basename(self.member.name)
 
     @property
+    def folder(self) -> str:
+        """Once installed, from site-packages."""
+        return posixpath.dirname(self.member.installed)
+
+    @property
     def platform(self) -> OsArch:
         return OsArch(self.binary.system, self.binary.machine)
 
@@ -97,7 +107,6 @@ class Scanned:
     mach_o: list[str] = field(default_factory=list)
     damaged: dict[str, str] = field(default_factory=dict)  # the reason, by member
     build_files: list[str] = field(default_factory=list)  # .cmake and .pc
-    preloads: bool = False  # its Python code opens libraries by path
     sizes: Sizes = field(default_factory=Sizes)
 
     @property
@@ -118,21 +127,52 @@ class Scanned:
         """The binaries that can run where the wheel installs."""
         return [each for each in self.binaries if self.installs_on(each.platform)]
 
+    @cached_property
+    def hints(self) -> frozenset[bytes]:
+        """Which telling words its Python source holds. That is read only to judge a doubt."""
+        found: set[bytes] = set()
+        with self.wheel.open() as archive:
+            for name in self.wheel.members:
+                for piece, _ in archive.chunks(name, 2**20) if name.endswith(".py") else ():
+                    found.update(word for word in _HINTS if word in piece)
+        return frozenset(found)
+
+    @property
+    def preloads(self) -> bool:
+        """Whether its Python code opens libraries by path."""
+        return bool(self.hints & OPENERS)
+
+    @cached_property
+    def preloaded(self) -> frozenset[Native]:
+        """What a split wheel's loader opens, one by one."""
+        manifest = relations.manifest_of(self.wheel)
+        libraries = providers.of_manifest(manifest).libraries if manifest else ()
+        return frozenset(native for native in self.natives if native.name in libraries)
+
     def installs_on(self, platform: OsArch) -> bool:
         return not self.platforms or platform in self.platforms
 
     def installs_with(self, other: "Scanned") -> bool:
         return not other.platforms or any(map(self.installs_on, other.platforms))
 
-    def library(self, name: str, platform: OsArch) -> Native | None:
-        return self._libraries.get((library_key(name, platform.system), platform))
+    def library(self, name: str, platform: OsArch, user: Native | None = None) -> Native | None:
+        """Of several that bear the name, the one that `user` would find."""
+        found = self._libraries.get((library_key(name, platform.system), platform), [])
+        if user and len(found) > 1:
+            return max(found, key=lambda it: (user.reaches(it.folder), user.folder == it.folder))
+        return found[0] if found else None
 
     @cached_property
-    def _libraries(self) -> dict[tuple[str, OsArch], Native]:
+    def _libraries(self) -> dict[tuple[str, OsArch], list[Native]]:
         # Once preloaded, an ELF library also answers to its SONAME. A DLL has only its file's name.
-        names = [(n.binary.soname, n) for n in self.natives if n.binary.system == "linux"]
-        names += [(each.name, each) for each in self.natives]
-        return {(library_key(name, n.platform.system), n.platform): n for name, n in names if name}
+        names: list[tuple[str | None, Native]] = [(native.name, native) for native in self.natives]
+        names += [(n.binary.soname, n) for n in self.natives if n.binary.system == "linux"]
+        found: dict[tuple[str, OsArch], list[Native]] = {}
+        for name, native in dict.fromkeys(names):
+            if name:
+                key = (library_key(name, native.platform.system), native.platform)
+                found.setdefault(key, []).append(native)
+        return found
 
     def finding(self, rule: Rule, message: str, fix: str, file: str | None = None) -> Finding:
         return Finding(rule.code, rule.severity(is_own=self.is_own), self.file, file, message, fix)

@@ -39,6 +39,7 @@ class Member:
     packed: int
     crc: int
     is_symlink: bool
+    is_executable: bool
 
     @property
     def installed(self) -> str:
@@ -178,9 +179,14 @@ def _members(path: Path, size: int, entries: list[zipfile.ZipInfo]) -> dict[str,
             raise _unusable(path, f"{name!r} is neither stored nor deflated")
         _check_size(path, repr(name), entry.file_size, entry.compress_size, MAX_MEMBER_BYTES)
         if not entry.is_dir():
-            is_symlink = stat.S_ISLNK(entry.external_attr >> 16)
+            mode = entry.external_attr >> 16
             members[name] = Member(
-                name, entry.file_size, entry.compress_size, entry.CRC, is_symlink
+                name,
+                entry.file_size,
+                entry.compress_size,
+                entry.CRC,
+                stat.S_ISLNK(mode),
+                bool(mode & 0o111),
             )
     _check_size(path, "It", sum(entry.file_size for entry in entries), size, MAX_TOTAL_BYTES)
     return members

@@ -1,12 +1,16 @@
 """On which GPUs, with which driver, and at what size? All on code that nvcc made."""
 
+import io
+
 import pytest
 
 from splitwheel.errors import InputError
+from splitwheel_backend.binary import elf
 from support.auditing import (
     audit,
     gpu_library,
     gpu_object,
+    library,
     make_project,
     make_wheel,
     said,
@@ -155,6 +159,8 @@ def test_a_project_is_held_to_its_claims(tmp_path, claimed, objects, absent):
 
 
 def test_ptx_gives_away_the_major_when_cudart_is_not_linked(tmp_path):
-    files = {"demo/libdemo.so": gpu_library(wide(), cudart="libdl.so.2")}
+    data = gpu_library(wide(), cudart="libdl.so.2")
+    static = [f"int {s.name};" for s in elf.read(io.BytesIO(data)).imports if not s.library]
+    files = {"demo/libdemo.so": library("libdemo.so", " ".join(static), links=(("0.o", wide()),))}
     assert verdicts(audit(make_wheel(tmp_path, "demo-cu11", files))) == {"error cuda-mismatch"}
     assert not audit(make_wheel(tmp_path, "demo-cu12", files)).findings

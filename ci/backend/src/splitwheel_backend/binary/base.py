@@ -2,6 +2,7 @@
 
 import os
 import struct
+from collections.abc import Set
 from dataclasses import dataclass, field
 from typing import IO, Any, Literal
 
@@ -41,8 +42,15 @@ class Binary:
     needed: tuple[str, ...] = ()  # at load time, so without delay-loaded DLLs
     search_paths: tuple[str, ...] = ()  # RUNPATH, or else RPATH
     imports: tuple[Import, ...] = ()  # without weak ones, which may stay unresolved
-    exports: frozenset[str] | None = None  # None if the file does not say
+    exports: Set[str] | None = None  # None if the file does not say
     needed_versions: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by library
+    # The rest is ELF's alone.
+    defined_versions: frozenset[str] = frozenset()
+    lends_search_paths: bool = False  # RPATH also serves the libraries that it loads; RUNPATH not
+    executable_stack: bool = False  # it asks for one, or has no PT_GNU_STACK where that means so
+    static_tls: int = 0  # bytes of its own thread-local data, if it uses the initial-exec model
+    page_size: int | None = None  # the largest with which its segments can be mapped
+    misaligned: bool = False  # a segment's address and offset disagree with its stated alignment
 
     def __post_init__(self) -> None:
         if any(len(name) > MAX_FILE_NAME for name in (*self.needed, self.soname or "")):

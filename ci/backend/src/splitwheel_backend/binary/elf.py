@@ -4,6 +4,9 @@ pyelftools builds an object for each symbol, which is most of `auditwheel show`'
 is the tests' oracle.
 """
 
+import math
+import struct
+from dataclasses import replace
 from typing import IO, NamedTuple
 
 from splitwheel_backend.binary.base import Binary, FormatError, Import, Kind, Section, Source
@@ -23,10 +26,16 @@ _MACHINES = {
 }
 _GPU_MACHINES = (190, 224)  # EM_CUDA, EM_AMDGPU
 _ET_EXEC, _ET_DYN = 2, 3
-_PT_LOAD, _PT_DYNAMIC, _PT_INTERP = 1, 2, 3
+_PT_LOAD, _PT_DYNAMIC, _PT_INTERP, _PT_TLS, _PT_GNU_STACK = 1, 2, 3, 7, 0x6474E551
+_PF_X = 1
 _SHT_NULL, _SHT_NOBITS, _SHT_DYNSYM, _SHT_VERSYM = 0, 8, 11, 0x6FFFFFFF
 _DT_NEEDED, _DT_STRTAB, _DT_STRSZ, _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 1, 5, 10, 14, 15, 29
-_DT_VERNEED = 0x6FFFFFFE
+_DT_SYMTAB, _DT_RELA, _DT_RELASZ, _DT_FLAGS, _DF_STATIC_TLS = 6, 7, 8, 30, 0x10
+_DT_RELACOUNT, _DT_VERDEF, _DT_VERNEED = 0x6FFFFFF9, 0x6FFFFFFC, 0x6FFFFFFE
+# The relocation that asks for an offset from the thread pointer.
+_INITIAL_EXEC = {"x86_64": 18, "aarch64": 1030}
+# Where glibc gives an executable stack to a file that does not say.
+_EXECUTABLE_BY_DEFAULT = ("i686", "x86_64", "armv7l", "ppc", "s390x")
 _STB_LOCAL, _STB_GLOBAL = 0, 1
 _STT_NOTYPE, _SHN_LORESERVE = 0, 0xFF00
 _MAX_ENTRIES = 0xFFFF
@@ -37,6 +46,9 @@ class _Segment(NamedTuple):
     offset: int
     address: int
     size: int
+    memory_size: int
+    alignment: int
+    flags: int
 
 
 class _Section(NamedTuple):
@@ -79,9 +91,12 @@ class _Reader:
         self.type, self.machine, segments_at, sections_at, segments, sections, self.names_index = (
             source.unpack(header, 16, "the ELF header")
         )
-        layout = self.layout("I4xQQ8xQ16x", "III4xI12x")
+        layout = self.layout("IIQQ8xQQQ", "III4xIIII")
         rows = source.table(layout, segments_at, segments, "the segment table")
-        self.segments = [_Segment(*row) for row in rows]
+        flags = 1 if self.is_64_bit else 5
+        self.segments = [
+            _Segment._make((*row[:flags], *row[flags + 1 :], row[flags])) for row in rows
+        ]
         layout = self.layout("II16xQQ24x", "II8xII16x")
         rows = source.table(layout, sections_at, sections, "the section table")
         self.sections = [_Section(*row) for row in rows]
@@ -114,7 +129,7 @@ class _Reader:
         for library, version in versions.values():
             by_library.setdefault(library, []).append(version)
         imports, exports = self.symbols(strings, versions)
-        return Binary(
+        binary = Binary(
             system="linux",
             machine=machine,
             kind=self.kind(soname),
@@ -125,7 +140,58 @@ class _Reader:
             imports=imports,
             exports=exports,
             needed_versions={library: tuple(names) for library, names in by_library.items()},
+            defined_versions=self.defined_versions(tags.get(_DT_VERDEF), strings),
+            lends_search_paths=_DT_RUNPATH not in tags,
+            static_tls=self.static_tls(machine, tags),
         )
+        return self.with_layout(binary)
+
+    def with_layout(self, binary: Binary) -> Binary:
+        stack = [segment for segment in self.segments if segment.type == _PT_GNU_STACK]
+        mapped = [
+            (segment.address - segment.offset, segment.alignment or 1)
+            for segment in self.segments
+            if segment.type == _PT_LOAD
+        ]
+        return replace(
+            binary,
+            executable_stack=(
+                bool(stack[-1].flags & _PF_X) if stack else binary.machine in _EXECUTABLE_BY_DEFAULT
+            ),
+            page_size=min(math.gcd(shift, max(alignment, 4096)) for shift, alignment in mapped),
+            misaligned=any(shift % alignment for shift, alignment in mapped),
+        )
+
+    def static_tls(self, machine: str, tags: dict[int, int]) -> int:
+        size = sum(segment.memory_size for segment in self.segments if segment.type == _PT_TLS)
+        if not size or machine not in _INITIAL_EXEC or not self.is_64_bit:
+            return size if tags.get(_DT_FLAGS, 0) & _DF_STATIC_TLS else 0
+        # The flag is also set for a use of another library's data, and aarch64's linker omits it.
+        if not tags.get(_DT_RELASZ) or _DT_RELA not in tags:
+            return 0
+        start = self.offset_of(tags[_DT_RELA])
+        end, step = start + tags[_DT_RELASZ] // 24 * 24, 24 * 2**16
+        for offset in range(start + 24 * tags.get(_DT_RELACOUNT, 0), end, step):
+            data = self.source.read(offset, min(step, end - offset), "the relocation table")
+            for (info,) in struct.iter_unpack(self.order + "8xQ8x", data):
+                if info & 0xFFFFFFFF == _INITIAL_EXEC[machine] and self.is_own(info >> 32, tags):
+                    return size
+        return 0
+
+    def is_own(self, symbol: int, tags: dict[int, int]) -> bool:
+        at = self.offset_of(tags.get(_DT_SYMTAB, 0)) + 24 * symbol
+        return not symbol or bool(self.source.unpack(self.order + "6xH", at, "a symbol")[0])
+
+    def defined_versions(self, address: int | None, strings: bytes) -> frozenset[str]:
+        found = set()
+        offset = None if address is None else self.offset_of(address)
+        what = "the table of versions"
+        while offset is not None:
+            first, following = self.source.unpack(self.order + "12xII", offset, what)
+            (name,) = self.source.unpack(self.order + "I", offset + first, what)
+            found.add(self.source.name(strings, name))
+            offset = offset + following if following else None
+        return frozenset(found)
 
     def kind(self, soname: str | None) -> Kind:
         has_interpreter = any(segment.type == _PT_INTERP for segment in self.segments)

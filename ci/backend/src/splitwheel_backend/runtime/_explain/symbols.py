@@ -1,5 +1,6 @@
 """The libraries and symbols that a file needs and offers."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 
 from splitwheel_backend.binary import reader
@@ -11,8 +12,8 @@ from .._system import Opened
 @dataclass(frozen=True)
 class Symbols:
     needed: tuple[str, ...] = ()
-    imports: frozenset[str] = frozenset()
-    exports: frozenset[str] = frozenset()  # without weak ones, which are up to the compiler
+    imports: Set[str] = frozenset()
+    exports: Set[str] = frozenset()  # without weak ones, which are up to the compiler
 
 
 def of_file(path: str) -> Symbols:
