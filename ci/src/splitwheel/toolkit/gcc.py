@@ -1,13 +1,15 @@
 """conda-forge's gcc, set up to make binaries that meet manylinux_2_28 or run on plain Windows."""
 
+import json
 import os
 import re
+import shutil
 from functools import partial
 from pathlib import Path
 
 from splitwheel import process
 from splitwheel.progress import SILENT, Progress
-from splitwheel.toolkit import conda, layouts, pins
+from splitwheel.toolkit import conda, layouts, libstdcxx, pins
 from splitwheel.toolkit.model import Compilers, Part
 from splitwheel_backend.model import nvidia, platforms
 from splitwheel_backend.model.platforms import Platform
@@ -28,7 +30,7 @@ def provisioned(
         platforms.native().conda_subdir,
         progress,
         finish=partial(_finish_mingw if is_mingw else _finish_linux, triple=pin.triple),
-        revision=2,
+        revision=3,
     )
     tool = f"{prefix}/bin/{pin.triple}"
     private = _private_dir(prefix, pin.triple)
@@ -62,17 +64,22 @@ def _finish_linux(prefix: Path, triple: str) -> None:
     escaped = re.sub(r"([^\w/.:-])", r"\\\1", folders, flags=re.ASCII)
     specs = (private / "specs").read_text()
     specs = re.sub(r"%\{!static:-rpath [^}]*\}", "", specs)
-    options = f"-rpath-link {escaped} --exclude-libs libstdc++.a:libstdc++fs.a "
+    # As from gcc 13: a library built with -ffast-math leaves the process's subnormal numbers alone.
+    specs = re.sub(r"(?<!%\{!shared:)crtfastmath\.o%s", "%{!shared:crtfastmath.o%s}", specs)
+    hidden = f"{libstdcxx.ARCHIVE}:libstdc++fs.a"
+    options = f"-rpath-link {escaped} --exclude-libs {hidden} %{{!r:--build-id}} "
     _replace(private / "specs", specs.replace("*link:\n", f"*link:\n{options}"))
 
-    # manylinux_2_28 has the libstdc++ of gcc 8, and a mere std::vector from gcc 11 needs a newer
-    # one. So each binary gets a hidden copy of the little that it uses.
+    tool = f"{prefix}/bin/{triple}-"
+    archive, stripped = private / "libstdc++.a", private / "stripped.a"
+    process.run([f"{tool}strip", "--strip-debug", "-o", stripped, archive])
+    stripped.replace(archive)
+    candidates = (folder / "libstdc++.so.6" for folder in _runtime_dirs(prefix, triple))
+    shared = next(file for file in candidates if file.exists())
+    libstdcxx.split(tool, shared, archive, machine=triple.partition("-")[0])
     for file in (private / "libstdc++.so", prefix / triple / "lib/libstdc++.so"):
         if file.exists():
-            _replace(file, "INPUT(-l:libstdc++.a)\n")
-    archive, stripped = private / "libstdc++.a", private / "stripped.a"
-    process.run([prefix / f"bin/{triple}-strip", "--strip-debug", "-o", stripped, archive])
-    stripped.replace(archive)
+            _replace(file, libstdcxx.SCRIPT)
 
 
 def _finish_mingw(prefix: Path, triple: str) -> None:
@@ -83,6 +90,11 @@ def _finish_mingw(prefix: Path, triple: str) -> None:
             [prefix / f"bin/{triple}-strip", "-o", prefix / "runtime" / dll.name, dll],
             env={**os.environ, "SOURCE_DATE_EPOCH": "0"},
         )
+    # So do their licences, which conda leaves among its downloads.
+    for file in prefix.glob("conda-meta/*.json"):
+        package = json.loads(file.read_bytes())
+        if (texts := Path(package["extracted_package_dir"], "info/licenses")).is_dir():
+            shutil.copytree(texts, prefix / "share/licenses" / package["name"], dirs_exist_ok=True)
 
 
 def _replace(file: Path, text: str) -> None:

@@ -8,7 +8,7 @@ import zipfile
 import pytest
 
 import support
-from splitwheel import toolkit, tools
+from splitwheel import policy, toolkit, tools
 from splitwheel.errors import InputError
 from splitwheel.toolkit import discovery
 from splitwheel_backend.binary import elf, pe
@@ -49,7 +49,8 @@ def assert_portable(file, machine):
     binary = read(file)
     assert binary.machine == machine
     assert not binary.search_paths
-    assert "libstdc++.so.6" not in binary.needed
+    versions = [version for names in binary.needed_versions.values() for version in names]
+    assert [version for version in versions if not policy.allows(version, 28, machine)] == []
 
 
 def test_cxx_needs_nothing_newer_than_manylinux_has(tmp_path):
@@ -58,7 +59,7 @@ def test_cxx_needs_nothing_newer_than_manylinux_has(tmp_path):
     exports = read(tmp_path / "libprobe.so").exports
     assert "_Z5counti" in exports
     assert "__cxa_throw" not in exports
-    # The program has its own copy of libstdc++, and must still catch the library's exception.
+    assert "libstdc++.so.6" in read(tmp_path / "libprobe.so").needed
     assert support.run(tmp_path / "main", env={"LD_LIBRARY_PATH": tmp_path}).stdout == "3 values\n"
 
 
