@@ -29,8 +29,11 @@ _ERROR_PATTERNS = (
         r"|^CMake Error|^\w+ (fatal|error) +:|^Error compiling Cython file"
         r"|undefined reference to|ld(\.\w+)?: cannot find"
     ),
-    re.compile(r"^(error|ERROR)\b"),
+    re.compile(r"^(error|ERROR)\b|^[\w.]+(Error|Exception): "),
 )
+# A compiler says this after the linker has given the cause, in words that need not hold "error".
+_LINK_FAILED = re.compile(r"collect2(\.exe)?: (fatal )?error|linker command failed")
+_TRACEBACK = re.compile(r"^Traceback \(most recent call last\):\n( .*\n)*", re.MULTILINE)
 _EXCERPT_LINES = 12
 _NEARLY_FULL = 20 * 2**20
 _POLL_SECONDS = 0.2
@@ -45,12 +48,20 @@ class Result:
 
 def first_error(output: str) -> str:
     """The first error in a tool's output with the lines after it, or else the output's end."""
-    lines = output.strip().splitlines()
+    lines = _TRACEBACK.sub("", output).strip().splitlines()
     for pattern in _ERROR_PATTERNS:
         for number, line in enumerate(lines):
             if pattern.search(line):
+                if _LINK_FAILED.search(line):
+                    return "\n".join(_linkers_words(lines[: number + 1]))
                 return "\n".join(lines[number : number + _EXCERPT_LINES])
     return "\n".join(lines[-_EXCERPT_LINES:])
+
+
+def _linkers_words(lines: list[str]) -> list[str]:
+    """The last lines, without ninja's FAILED line, the command after it, and all before them."""
+    starts = [number + 2 for number, line in enumerate(lines[:-2]) if line.startswith("FAILED: ")]
+    return lines[max(starts, default=0) :][-_EXCERPT_LINES:]
 
 
 def run(

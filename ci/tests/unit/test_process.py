@@ -29,6 +29,30 @@ def test_the_first_error_is_found_among_noise(line):
     assert process.first_error(f"{noise}{line}\n{noise}").splitlines()[0] == line
 
 
+@pytest.mark.parametrize(
+    "cause",
+    [
+        "/x/bin/ld: cannot open output file /src/tool: Is a directory",
+        "/x/bin/ld: b.o: in function `f':\nb.c:(.text+0x0): multiple definition of `f'",
+        "/x/bin/ld:exports.map:2: syntax error in VERSION script",
+    ],
+)
+def test_a_failed_link_shows_the_linkers_own_words(cause):
+    summary = "collect2: error: ld returned 1 exit status"
+    output = (
+        f"[2/3] Linking\nFAILED: [code=1] tool\n: && cc -o tool\n{cause}\n{summary}\nninja: end"
+    )
+    assert process.first_error(output) == f"{cause}\n{summary}"
+
+
+def test_a_tool_that_raises_is_shown_without_its_traceback():
+    script = "import json; print('noise\\n' * 30); json.loads('{')"
+    with pytest.raises(CommandError) as caught:
+        process.run([sys.executable, "-c", script], what="Repairing")
+    assert caught.value.message.splitlines()[1].startswith("json.decoder.JSONDecodeError: Expect")
+    assert "File " not in caught.value.message
+
+
 def test_a_full_disk_outranks_the_errors_that_it_causes():
     output = "a.c:1:1: error: cannot write\n" + "\n" * 30 + "as: No space left on device"
     assert process.first_error(output) == "as: No space left on device"
