@@ -36,6 +36,12 @@ def component_of(library: str) -> str | None:
     return max(matches, key=len, default=None)
 
 
+def is_cuda_library(library: str) -> bool:
+    """One of the toolkit's, shared or static, or the driver's."""
+    is_driver = re.fullmatch(r"(-l|lib)?(cuda|nvidia-ml)(\.so.*|\.lib)?", PurePath(library).name)
+    return bool(is_driver or component_of(library))
+
+
 def requirements(variant: str, components: Iterable[str]) -> list[str]:
     """The run-time wheels, within their majors.
 

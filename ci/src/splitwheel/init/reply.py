@@ -30,6 +30,7 @@ class Survey:
     configs: dict[str, list[str]]  # each package for find_package, with its imported targets
     pc_files: list[str]
     languages: set[str]
+    includes_cuda: bool  # as a library must that opens the driver itself
     cuda_options: list[str]
     separable: list[str]  # targets whose device code is linked
     link_items: list[str]  # what the installed binaries link from outside the project
@@ -86,6 +87,11 @@ def read(source: Path, build: Path) -> Survey:
         configs=_configs([(rule, source / path) for rule, path in named]),
         pc_files=[file.name for file in files if file.suffix == ".pc"],
         languages={group["language"] for group in groups},
+        includes_cuda=any(
+            Path(folder["path"], "cuda_runtime_api.h").is_file()
+            for group in groups
+            for folder in group.get("includes", ())
+        ),
         cuda_options=[name for name in cache if re.fullmatch(r"(?!CMAKE_)(\w+_)?CUDA", name)],
         separable=[each["name"] for each in used if _is_separable(each, build)],
         link_items=list(dict.fromkeys(item for each in installed for item in _link_items(each))),

@@ -39,7 +39,10 @@ class Trial:
 
     @property
     def uses_cuda(self) -> bool:
-        return "CUDA" in self.survey.languages or bool(self.components)
+        """The driver's API and the static runtime count, though they need no wheel of NVIDIA's."""
+        survey = self.survey
+        links_it = any(map(cuda.is_cuda_library, survey.link_items))
+        return "CUDA" in survey.languages or links_it or survey.includes_cuda
 
 
 @dataclass(frozen=True)
