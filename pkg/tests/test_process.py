@@ -23,7 +23,10 @@ def test_import_needs_no_framework():
 def test_a_missing_library_wheel_is_named_with_the_repair():
     message = programs.run(programs.without_library)
     assert "library wheel is missing" in message
-    assert f"pip install pkg-{pkg._core.VARIANT}=={pkg.__version__}" in message
+    assert sys.executable in message
+    assert (
+        f"libpkg_{pkg._core.VARIANT}-{pkg.__version__}-" in message
+    )  # the wheel that it came from
 
 
 def test_every_cpu_path_gives_the_scalar_paths_bytes():

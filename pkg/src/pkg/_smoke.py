@@ -1,4 +1,4 @@
-"""The check that `splitwheel verify` runs on an installed pair. It needs NumPy and nothing else."""
+"""The check that the doctor and `splitwheel verify` run. It needs NumPy and nothing else."""
 
 import contextlib
 import ctypes
@@ -7,8 +7,9 @@ from typing import Any
 
 import libpkg
 
-from . import _cudart, dequantize, linear, quantize
+from . import _cudart, dequantize, get_num_threads, linear, quantize
 
+get_num_threads()  # refuses a bad PKG_NUM_THREADS, which the doctor must see even without NumPy
 numpy: Any = import_module("numpy")
 
 # A few values of each table, with their codes.

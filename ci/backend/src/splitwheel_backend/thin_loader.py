@@ -22,18 +22,22 @@ def load() -> ctypes.CDLL:
 
 def _missing_library() -> ImportError:
     """The library wheel is gone, and its doctor with it."""
-    from importlib import metadata
+    import os
 
-    names = {_LIBRARY, _THIN}
-    for distribution in metadata.distributions():
-        rows = (distribution.read_text("RECORD") or "").splitlines()
-        if any(row.startswith((f"{_MODULE}/_manifest.py,", f"{_PATH},")) for row in rows):
-            names.add(str(distribution.metadata["Name"]).replace("_", "-"))
-    return ImportError(
-        f"{_PATH.partition('/')[0]} cannot start: its library wheel is missing ({_LIBRARY}). "
-        "Variants share their files, so uninstalling one of two deletes the other's too. "
-        "To repair it, run:\n"
-        f"  python -m pip uninstall -y {' '.join(sorted(names))}\n"
-        f"  python -m pip install {_THIN}=={__version__}",
-        name=_MODULE,
-    )
+    from splitwheel_backend.runtime._repair import environment, sources
+
+    folder = os.path.abspath(__file__)[: -len(_PATH) - 1]
+    owners = [
+        installed.name
+        for installed in sources.installed_in(folder)
+        if installed.has_file(f"{_MODULE}/_manifest.py,", f"{_PATH},")
+    ]
+    wanted = {_LIBRARY: __version__, _THIN: __version__}
+    text = f"{_PATH.partition('/')[0]} cannot start: its library wheel is missing ({_LIBRARY})."
+    if set(owners) - set(map(sources.canonical, wanted)):
+        text += " Variants share their files, so uninstalling one of two deletes the other's too."
+    else:
+        owners, wanted = [], {_LIBRARY: __version__}
+    here = environment.Environment(folder, [_LIBRARY, _THIN, *owners])
+    advice, commands = here.replace("To repair it, run:", wanted, owners, variant=VARIANT)
+    return ImportError("\n    ".join([f"{text}\n{advice}", *commands]), name=_MODULE)

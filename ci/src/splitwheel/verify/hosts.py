@@ -52,7 +52,8 @@ class Host:
         self, *command: process.Argument, cwd: Path | None = None, what: str = ""
     ) -> process.Result:
         """Run a program with nothing ambient to lean on. A failure is the caller's to judge."""
-        environment = {**_bare_environment(), **self.variables}
+        # The doctor need not import the pair and run its smoke tests, as verify does that.
+        environment = {**_bare_environment(), **self.variables, "SPLITWHEEL_SKIP_CHECK": "1"}
         if self.emulator == "wine":
             _wake_wine(Path(self.launcher[0]), environment)
         argv = [*self.launcher, *command]

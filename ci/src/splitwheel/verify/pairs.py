@@ -1,6 +1,5 @@
 """Finds the pairs among some wheels, from their own metadata."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ from splitwheel import wheels as relations
 from splitwheel.errors import InputError
 from splitwheel.formats import wheel as wheel_format
 from splitwheel.formats.wheel import Wheel
-from splitwheel_backend.model import platforms, providers, pythons
+from splitwheel_backend.model import names, platforms, providers, pythons
 from splitwheel_backend.model.manifest import Manifest
 from splitwheel_backend.model.platforms import Platform
 from splitwheel_backend.model.providers import Provider
@@ -58,11 +57,7 @@ class Pair:
     def modules(self) -> list[str]:
         """The thin wheel's top-level packages and modules."""
         files = [each.installed for each in self.thin.members.values()] if self.thin else []
-        pattern = r"(\w+(?:/\w+)*?)(?:/__init__)?(?:\.py|(?:\.[\w-]+)?\.(?:so|pyd))"
-        found = {match[1] for file in files if (match := re.fullmatch(pattern, file))}
-        # In a namespace package, the top is the first folder that has an __init__.
-        tops = [name for name in found if not any(name.startswith(f"{up}/") for up in found)]
-        return sorted(name.replace("/", ".") for name in tops)
+        return names.top_modules(files)
 
     @property
     def smoke_tests(self) -> list[str]:

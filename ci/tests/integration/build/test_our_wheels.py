@@ -55,6 +55,8 @@ def test_the_thin_wheel_holds_no_library_and_pins_one(variant):
     package, info = contents(wheel)
     assert wheel.name == f"pkg_{variant}-{support.VERSION}-cp311-abi3-manylinux_2_28_x86_64.whl"
     written = sources("pkg/src/pkg", "*.py", "*.pyi", "py.typed")
+    repair = sources("ci/backend/src/splitwheel_backend/runtime/_repair", "*.py")
+    written |= {f"_library_repair/{name}" for name in repair}
     assert set(package) == written | {"_core.abi3.so", "_library.py"}
     assert set(info) == INFO
     required = email.message_from_bytes(info["METADATA"]).get_all("Requires-Dist")

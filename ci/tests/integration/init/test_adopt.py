@@ -64,8 +64,8 @@ def test_the_starter_calls_the_library(starter):
 
 def test_the_starter_names_the_cure_when_its_library_wheel_is_gone(starter, tmp_path):
     result = installed(tmp_path, starter[0][1:]).run("-c", "import quirky_lib", check=False)
-    assert "uninstall -y libquirky-lib-cpu quirky-lib-cpu\n" in result.stderr
-    assert "pip install quirky-lib-cpu==2.1.3" in result.stderr
+    assert "its library wheel is missing (libquirky-lib-cpu)" in result.stderr
+    assert str(starter[0][0]) in result.stderr
 
 
 def test_an_installed_program_runs(starter):

@@ -131,14 +131,14 @@ def test_the_missing_library_is_named_not_its_user(cuda, tmp_path):
     error = attempt(venv, LOAD).error
     assert "needs libnvJitLink.so.99, which was not found" in error
     assert "libnvJitLink.so.99: cannot open shared object file" in error
-    assert "pip install 'fake-nvjitlink<13,>=12.4'" in error
+    assert f"--python {venv.python} 'fake-nvjitlink<13,>=12.4'" in error
 
 
 @pytest.mark.parametrize(
     ("name", "advice"),
     [
         ("libunshipped.so.3", "system's package manager"),
-        ("libgomp-a34b3233.so.1", "--force-reinstall --no-deps libtoy-cpu==1.0"),
+        ("libgomp-a34b3233.so.1", "libtoy_cpu-1.0-py3-none-any.whl"),
         ("libnvidia-ml.so.1", "part of NVIDIA's driver"),
     ],
 )
@@ -228,7 +228,7 @@ def test_the_doctor_sees_a_version_outside_the_requirement(cuda, tmp_path):
     older = wheels.write(tmp_path, "fake-nvjitlink", "12.1.105", member)
     venv = venv_with(tmp_path / "venv", cuda.toy, cuda.cusparse, older)
     finding = findings(doctor(venv, package="libtoy"))["unmet-requirement"]
-    assert finding["commands"] == ["uv pip install 'fake-nvjitlink<13,>=12.4'"]
+    assert finding["commands"][0].endswith("/bin/python 'fake-nvjitlink<13,>=12.4'")
 
 
 def test_a_project_without_a_pc_file_says_so(cuda, tmp_path):

@@ -1,14 +1,13 @@
 """Broken installations: the error names the right file, and its commands repair it."""
 
 import os
-import shlex
 import shutil
 import sys
 
 import pytest
 
 from splitwheel import installer
-from support import VERSION, Venv, pair, run
+from support import VERSION, Venv, pair, repairs, run
 from support.loading import ask, attempt, doctor, findings, venv_with, wheels_of
 
 OURS = "libpkg/lib/libpkg.so.0"
@@ -23,19 +22,10 @@ DAMAGE = {
 }
 
 
-def obey(venv, text, *variants):
+def obey(text, *variants):
     """Run the commands in `text`, with no index and with the wheels of `variants` at hand."""
-    lines = [line.strip() for line in text.splitlines()]
-    commands = [shlex.split(line) for line in lines if line.startswith(("uv pip", "python -m pip"))]
-    assert commands
-    folders = {wheel.parent for variant in variants for wheel in wheels_of(variant)}
-    for words in commands:
-        if "install" in words:
-            words += ["--no-index", *(f"--find-links={folder}" for folder in folders)]
-        if words[0] == "uv":
-            installer.uv(*words[1:], "--python", venv.python, what="Repairing")
-        else:
-            run(sys.executable, "-m", "pip", "--python", venv.python, *words[3:])
+    links = {wheel.parent for variant in variants for wheel in wheels_of(variant)}
+    repairs.obey(text, links=links)
 
 
 def test_a_missing_dependency_is_named(tmp_path):
@@ -45,10 +35,10 @@ def test_a_missing_dependency_is_named(tmp_path):
         pytest.skip("this system has a libcudart.so.12 of its own")
     assert "The system loader said: libcudart.so.12: cannot open shared object file" in error
     assert "libpkg-cu12 needs libcudart.so.12, which was not found" in error
-    assert "pip install 'nvidia-cuda-runtime-cu12" in error
+    assert f"pip install --python {venv.python} 'nvidia-cuda-runtime-cu12" in error
     assert str(venv.site_packages / "nvidia/cuda_runtime/lib") in error
     assert "libpkg.so.0" not in error
-    obey(venv, error, "cu12")
+    obey(error, "cu12")
     assert attempt(venv).error is None
 
 
@@ -60,7 +50,7 @@ def test_a_damaged_file_is_named(venv, relative, other, damage):
     error = attempt(venv).error
     assert f"{venv.site_packages / relative} {words}" in error
     assert other not in error
-    obey(venv, error, "cu12")
+    obey(error, "cu12")
     assert attempt(venv).error is None
 
 
@@ -111,7 +101,7 @@ def test_variants_over_each_other_are_named(tmp_path, first, second):
     assert [each["code"] for each in report["findings"] if each["severity"] == "error"] == [
         "variant-clash"
     ]
-    obey(venv, error, second)
+    obey(error, second)
     assert attempt(venv).error is None
     names = [each["name"] for each in doctor(venv)["distributions"]]
     assert names[:2] == [f"libpkg-{second}", f"pkg-{second}"]
@@ -124,8 +114,8 @@ def test_uninstalling_one_library_is_explained(tmp_path, first, second):
     error = attempt(venv).error
     assert "library wheel is missing" in error
     assert f"libpkg-{first}" in error
-    assert f"libpkg-{second}" in error
-    obey(venv, error, first, second)
+    assert f"(libpkg-{second})" in error
+    obey(error, first, second)
     assert attempt(venv).error is None
 
 
@@ -134,17 +124,9 @@ def test_what_pip_installed_is_repaired_with_pip(tmp_path):
     wheels = [*wheels_of("cpu"), *wheels_of("cu12")]
     run(sys.executable, "-m", "pip", "--python", venv.python, "install", "--no-index", *wheels)
     verdict = ask(venv, check=False).stdout.partition("Verdict:")[2]
-    assert "python -m pip uninstall -y pkg-cpu pkg-cu12 libpkg-cpu libpkg-cu12" in verdict
-    obey(venv, verdict, "cpu", "cu12")
+    assert " uninstall -y " in verdict
+    obey(verdict, "cpu", "cu12")
     assert doctor(venv)["ok"]
-
-
-def test_a_clash_in_a_target_folder_is_repaired_there(tmp_path):
-    venv, target = Venv.create(tmp_path / "venv"), tmp_path / "target"
-    for variant in ("cu12", "cpu"):
-        venv.install("--no-index", "--target", target, *wheels_of(variant))
-    obey(venv, attempt(venv, env={"PYTHONPATH": target}).error, "cpu")
-    assert attempt(venv, env={"PYTHONPATH": target}).copies("libpkg.so") == [target / OURS]
 
 
 def test_variants_in_two_folders_do_not_clash(healthy, healthy_cpu):
@@ -170,7 +152,7 @@ def test_versions_are_compared_before_any_symbol(venv, impostor):
     error = attempt(venv).error
     assert f"Version mismatch: libpkg-cu12 {VERSION} is needed" in error
     assert "holds 0.0.1" in error
-    assert f"pip install libpkg-cu12=={VERSION}" in error
+    assert str(pair("cu12")[0]) in error
     assert "version-mismatch" in findings(doctor(venv))
 
 

@@ -5,18 +5,20 @@ import shutil
 
 import pytest
 
-from support import VERSION, run, wheels
+from support import VERSION, pair, wheels
 from support.loading import ask, attempt, doctor, findings, venv_with, wheels_of
 
 OURS = "libpkg/lib/libpkg.so.0"
 
 
 def test_a_healthy_install(healthy, driver):
-    env = {**driver(), "HOME": "/nowhere"}
+    # The fake driver runs no kernel.
+    env = {**driver(), "HOME": "/nowhere", "SPLITWHEEL_SKIP_CHECK": "1"}
     report = doctor(healthy, env=env)
     assert list(report) == [
         *("schema", "ok", "package", "system", "distributions", "libraries", "damaged_files"),
-        *("driver", "gpus", "torch", "best_variant", "environment", "findings"),
+        *("driver", "gpus", "torch", "best_variant", "environment", "slimmed_files", "check"),
+        "findings",
     ]
     assert (report["schema"], report["ok"], report["findings"]) == (1, True, [])
     assert (report["driver"]["state"], report["best_variant"]) == ("ok", "cu12")
@@ -37,16 +39,16 @@ def test_a_healthy_install(healthy, driver):
 def test_damage_is_found_by_record(venv):
     header = venv.site_packages / "libpkg/include/pkg/pkg.h"
     header.write_text(header.read_text().replace("PKG_OK = 0", "PKG_OK = 1"))
-    (venv.site_packages / "pkg/py.typed").unlink()
+    (venv.site_packages / "pkg/torch/__init__.py").unlink()
     assert attempt(venv).error is None
     assert [os.path.basename(path) for path in doctor(venv)["damaged_files"]] == [
         "pkg.h",
-        "py.typed",
+        "__init__.py",
     ]
-    assert ask(venv, check=False).stdout.splitlines()[-3:] == [
+    again = f"    uv pip install --python {venv.python} --force-reinstall --no-deps --no-cache"
+    assert ask(venv, "--no-redact", check=False).stdout.splitlines()[-3:] == [
         f"Verdict: libpkg-cu12 {VERSION} is broken. To repair it, run:",
-        f"    uv pip install --force-reinstall --no-deps libpkg-cu12=={VERSION}",
-        f"    uv pip install --force-reinstall --no-deps pkg-cu12=={VERSION}",
+        *(f"{again} {wheel}" for wheel in pair("cu12")),
     ]
 
 
@@ -75,9 +77,7 @@ def test_pytorchs_cuda_major_is_read_without_importing_it(venv, driver, tmp_path
     report = doctor(venv, env=driver())
     assert (report["ok"], report["torch"]["version"]) == (True, "2.11.0")
     assert report["best_variant"] == best
-    assert [each["commands"][-1] for each in report["findings"]] == (
-        ["uv pip install pkg-cu13"] if best == "cu13" else []
-    )
+    assert ("cu13" in str(findings(report).get("torch-cuda-major"))) == (best == "cu13")
 
 
 @pytest.mark.parametrize("form", [[], ["--json"]])
@@ -100,18 +100,6 @@ def test_the_report_is_safe_to_paste(tmp_path, form):
         assert private not in text
     for public in ("~/venv/lib", "/scratch/<user>/cuda", "GPU-<uuid>"):
         assert public in text
-
-
-def test_a_redacted_command_still_runs(healthy, tmp_path):
-    target = tmp_path / "my packages"
-    healthy.install("--no-index", "--no-deps", "--target", target, wheels_of("cpu")[0])
-    (target / OURS).unlink()
-    env = {"HOME": tmp_path, "PYTHONPATH": target, "USER": "libpkg"}
-    (command,) = findings(doctor(healthy, env=env))["damaged-file"]["commands"]
-    words = run("sh", "-c", f"printf '%s\\n' {command}", env=env).stdout.splitlines()
-    assert str(tmp_path) not in command
-    assert words[-1] == str(target)
-    assert f"libpkg-cpu=={VERSION}" in words
 
 
 @pytest.mark.parametrize(

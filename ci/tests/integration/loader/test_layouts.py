@@ -52,7 +52,7 @@ def test_it_loads_from_a_target_folder(tmp_path):
     assert_works(venv, target, target, env={"PYTHONPATH": target})
     assert_works(venv, target, target, cwd=target)
     (target / OURS).unlink()
-    assert f"--upgrade --target {target}\n" in attempt(venv, cwd=target).error
+    assert f" --target {target}\n" in attempt(venv, cwd=target).error
 
 
 def test_it_loads_through_uvs_symlinks(tmp_path):

@@ -153,7 +153,7 @@ def _add_loader(scikit_build: Table, build: ThinBuild) -> None:
     library = build.library
     if module := library.project.settings.thin_loader:
         path = module.replace(".", "/") + ".py"
-        text = resources.thin_loader(
+        files = resources.thin_loader(
             module=library.package.module,
             path=path,
             library=library.distribution,
@@ -161,5 +161,6 @@ def _add_loader(scikit_build: Table, build: ThinBuild) -> None:
             variant=library.variant.name,
             version=library.project.version,
         )
-        entry = {"path": path, "template": text.replace("$", "$$")}
-        scikit_build.setdefault("generate", []).append(entry)
+        scikit_build.setdefault("generate", []).extend(
+            {"path": name, "template": text.replace("$", "$$")} for name, text in files.items()
+        )

@@ -38,8 +38,8 @@ def library_files(module: str) -> dict[str, bytes]:
 
 def thin_loader(
     *, module: str, path: str, library: str, thin: str, variant: str, version: str
-) -> str:
-    """The module at `path` in the thin wheel, which loads the library package `module`."""
+) -> dict[str, str]:
+    """The module at `path` in the thin wheel, which loads `module`, and what that imports."""
     text = _content(BACKEND / "thin_loader.py").decode()
     values = {
         "__version__": version,
@@ -50,7 +50,11 @@ def thin_loader(
         "_PATH": path,
     }
     text = re.sub(r'(?m)^(\w+) = ""', lambda match: f"{match[1]} = {values[match[1]]!r}", text)
-    return text.replace(f"{BACKEND.name}.runtime", module)
+    repair = path.removesuffix(".py") + "_repair"
+    text = text.replace(f"{BACKEND.name}.runtime._repair", repair.replace("/", "."))
+    copies = _files(BACKEND / "runtime" / "_repair")
+    found = {f"{repair}/{name}": content.decode() for name, content in copies.items()}
+    return found | {path: text.replace(f"{BACKEND.name}.runtime", module)}
 
 
 def _files(folder: Path) -> dict[str, bytes]:

@@ -1,6 +1,7 @@
 """How distributions, modules and shared libraries are named."""
 
 import re
+from collections.abc import Iterable
 
 CPU = "cpu"
 
@@ -37,6 +38,15 @@ def library_name(thin: str) -> str:
 
 def module_name(distribution: str) -> str:
     return re.sub(r"[-.]", "_", distribution)
+
+
+def top_modules(files: Iterable[str]) -> list[str]:
+    """The top-level packages and modules among a distribution's installed files."""
+    pattern = r"(\w+(?:/\w+)*?)(?:/__init__)?(?:\.py|(?:\.[\w-]+)?\.(?:so|pyd))"
+    found = {match[1] for file in files if (match := re.fullmatch(pattern, file))}
+    # In a namespace package, the top is the first folder that has an __init__.
+    tops = [name for name in found if not any(name.startswith(f"{up}/") for up in found)]
+    return sorted(name.replace("/", ".") for name in tops)
 
 
 def unmangled(library: str) -> str:

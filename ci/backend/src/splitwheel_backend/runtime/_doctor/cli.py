@@ -5,9 +5,9 @@ import io
 import os
 import sys
 
-from .._explain.repair import quote
 from .._install import PACKAGE, LoadError
 from .._loader import get_cmake_dir, installed
+from .._repair.shell import quote
 from . import flags
 
 _OPTIONS = {
@@ -31,21 +31,24 @@ def main() -> int:
     parser.add_argument("--cflags", action="store_true", help="print the compiler's flags")
     parser.add_argument("--libs", action="store_true", help="print the linker's flags")
     parser.add_argument(
+        "--no-redact", action="store_true", help="leave private paths and URLs in the report"
+    )
+    parser.add_argument(
         "--timeout",
         type=float,
         default=30,
         metavar="SECONDS",
-        help="how long the report waits for the library and for the driver (default: 30)",
+        help="how long the report waits for each of its trials (default: 30)",
     )
     options = parser.parse_args()
     if not 0 < options.timeout <= 86400:
         parser.error("--timeout must be above 0 and at most 86400")
-    chosen = {name for name, given in vars(options).items() if given is True}
+    chosen = {name for name, given in vars(options).items() if given is True} - {"no_redact"}
     if chosen & {"cflags", "libs"} and chosen - {"cflags", "libs"}:
         parser.error("--cflags and --libs go only with each other")
 
     if chosen <= {"json"}:
-        return _report(options.timeout, as_json=options.json)
+        return _report(options.timeout, as_json=options.json, redact=not options.no_redact)
     try:
         answer = _answer(chosen)
     except LoadError as error:
@@ -73,12 +76,14 @@ def _answer(chosen: set[str]) -> str:
     return " ".join(map(quote, words))
 
 
-def _report(timeout: float, *, as_json: bool) -> int:
+def _report(timeout: float, *, as_json: bool, redact: bool) -> int:
     import json
 
     from . import privacy, render, report
 
-    found = privacy.redact(report.examine(timeout))
+    found = report.examine(timeout)
+    if redact:
+        found = privacy.redact(found)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     print(json.dumps(found, indent=2) if as_json else render.text(found))

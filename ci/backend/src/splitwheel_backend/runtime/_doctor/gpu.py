@@ -13,6 +13,7 @@ from splitwheel_backend.model.manifest import VariantEntry
 from .._explain import repair
 from .._explain.problem import Problem
 from .._install import Install
+from .._repair.environment import Cure
 from .._system import SEARCH_VARIABLE
 from .child import Outcome
 from .inventory import numbers
@@ -112,24 +113,31 @@ def fit(
     """What keeps this variant from the GPUs that are here."""
     name, distribution = install.manifest["variant"], install.manifest["distribution"]
     variant = install.manifest["variants"][name]
-    better = repair.switch_to(install, best) if best and best not in (name, names.CPU) else []
+
+    def switching(lead: str, otherwise: str) -> Cure:
+        if not best or best in (name, names.CPU):
+            return Cure(otherwise, [])
+        advice, commands = repair.switch_to(install, f"{lead} the variant that fits:", best)
+        return Cure(advice if commands else f"{lead} the {best} variant. {advice}", commands)
+
     if name == names.CPU:
         message = f"{distribution} has no GPU code, and this machine has a GPU."
-        return [Problem("gpu-unused", message, "To use it:", better, "note")] if better else []
-    instead = "the variant that fits:" if better else "a build from source."
+        cure = switching("To use it, install", "")
+        return [Problem("gpu-unused", message, *cure, "note")] if cure.advice else []
     if driver.state in ("ok", "no-gpu") and not driver_suits(driver, name, variant):
         message = (
             f"The NVIDIA driver {driver.path} is too old: it supports CUDA {driver.cuda}, "
             f"and {distribution} needs driver {variant['driver']} or newer."
         )
-        advice = f"Update the driver, or use {instead}" if better else "Update the driver."
-        return [Problem("driver-too-old", message, advice, better, "warning")]
+        cure = switching("Update the driver, or use", "Update the driver.")
+        return [Problem("driver-too-old", message, *cure, "warning")]
     unserved = {f"{gpu['name']} ({gpu['capability']})" for gpu in gpus if not gpu["code"]}
     if unserved:
         message = f"{distribution} has no code for {', '.join(sorted(unserved))}."
         if any(_coverage(variant, gpu["capability"]) == "unknown" for gpu in gpus):
             message += " Machine code is not sure to run across Jetson parts and other GPUs."
-        return [Problem("gpu-unsupported", message, f"Use {instead}", better, "warning")]
+        cure = switching("Use", "Use a build from source.")
+        return [Problem("gpu-unsupported", message, *cure, "warning")]
     return []
 
 

@@ -3,8 +3,13 @@
 import getpass
 import os
 import re
+import shlex
 import sys
 from typing import Any
+
+from .._repair.shell import quote
+
+PLACEHOLDERS = ("<url>", "<user>")
 
 # No other variable is read into the report: any of them may hold a token.
 ALLOWED = (
@@ -28,10 +33,39 @@ def environment(switch: str) -> dict[str, str]:
 def redact(value: Any) -> Any:
     """`value` without the home folder, the user's name, URLs and GPU serial numbers."""
     if isinstance(value, dict):
-        return {key: redact(each) for key, each in value.items()}
+        return {
+            key: list(map(_redact_command, item)) if key == "commands" else redact(item)
+            for key, item in value.items()
+        }
     if isinstance(value, list):
         return [redact(each) for each in value]
     return _redact_text(value) if isinstance(value, str) else value
+
+
+def _redact_command(command: str) -> str:
+    """Private parts become what the shell expands to the same text, so that the command runs."""
+    if sys.platform == "win32":  # cmd expands variables inside quotes too
+        return _redact_text(command)
+    return " ".join(word if word == "&&" else _redact_word(word) for word in shlex.split(command))
+
+
+def _redact_word(word: str) -> str:
+    redacted = _redact_text(word)
+    home, rest = ("~/", redacted[2:]) if redacted.startswith("~/") else ("", redacted)
+    parts = rest.split("<user>")
+    for expansion, name in (('"$USER"', os.environ.get("USER")), ('"$(id -un)"', _account())):
+        if name and word.endswith(name.join(parts)):
+            return home + expansion.join(map(quote, parts))
+    return home + quote(rest)  # ~ works only unquoted
+
+
+def _account() -> str | None:
+    import pwd
+
+    try:
+        return pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:
+        return None
 
 
 def _redact_text(text: str) -> str:
@@ -47,7 +81,6 @@ def _redact_text(text: str) -> str:
             pattern = re.escape(folder).replace(r"\\", r"[\\/]+")
             text = re.sub(rf"(?i){pattern}(?![\w-])", "%USERPROFILE%", text)
         else:
-            text = text.replace(f"--target '{folder}/", "--target ~/'")  # ~ works only unquoted
             text = re.sub(rf"(?<![\w.-]){re.escape(folder)}(?![\w-]|\.\w)", "~", text)
     for name in _user_names(home):
         # Only from a path on: a user may be called "nvidia" or "python".

@@ -28,7 +28,12 @@ def main(probe: str) -> None:
     def tell(**facts: Any) -> None:
         os.write(channel, f"\n{json.dumps(facts)}\n".encode())
 
-    {"load": _load, "driver": _driver}[probe](tell)
+    if probe.startswith("check"):
+        from . import check
+
+        check.run(_loader.installed(), tell, gpu=probe == "check-gpu")
+    else:
+        {"load": _load, "driver": _driver}[probe](tell)
     tell(finished=True)
     os._exit(0)  # a driver's exit handlers may hang
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from splitwheel_backend.model import names
 
+from . import privacy
 from .report import Report
 
 _SOURCES = {"wheel": "from its wheel", "system": "from the system", "process": "already loaded"}
@@ -16,6 +17,7 @@ def text(report: Report) -> str:
         ("Installed", _installed(report)),
         ("Libraries", _libraries(report)),
         ("Damaged files", ((path, "") for path in report["damaged_files"])),
+        ("Check", _check(report)),
         ("Machine", _machine(report)),
         ("Environment", report["environment"].items()),
     ):
@@ -31,6 +33,9 @@ def text(report: Report) -> str:
         body += [f"    {command}" for command in finding["commands"]]
         lines += [f"{finding['severity'].capitalize()}: {finding['code']}"]
         lines += [*(f"  {line}" for line in body), ""]
+    commands = [command for finding in report["findings"] for command in finding["commands"]]
+    if any(mark in command for command in commands for mark in privacy.PLACEHOLDERS):
+        lines += ["Parts of the commands are private. To see them, add --no-redact.", ""]
     lines += _verdict(report)
     # Paths and a driver's words are not ours, and must not steer the terminal.
     return "\n".join(
@@ -52,6 +57,12 @@ def _libraries(report: Report) -> Iterator[tuple[str, str]]:
             yield each["name"], f"not loaded (optional: the [{each['extra']}] extra)"
         else:
             yield each["name"], "not loaded"
+
+
+def _check(report: Report) -> Iterator[tuple[str, str]]:
+    labels = {"import": "Import", "cpu": "On the CPU", "gpu": "On the GPU"}
+    for stage, passed in (report["check"] or {}).items():
+        yield labels[stage], {True: "passed", False: "failed", None: "not run"}[passed]
 
 
 def _machine(report: Report) -> Iterator[tuple[str, str]]:
@@ -76,13 +87,15 @@ def _verdict(report: Report) -> list[str]:
     name = f"{package['distribution']} {package['version']}" if package else "The installation"
     if not report["ok"]:
         errors = [each for each in findings if each["severity"] == "error"]
-        # Removing every variant and installing one also cures whatever else is wrong with them.
+        # Installing one variant afresh also cures whatever else is wrong with them.
         errors = [each for each in errors if each["code"] == "variant-clash"][:1] or errors
         commands = dict.fromkeys(command for each in errors for command in each["commands"])
         cure = "To repair it, run:" if commands else "See the error above."
         return [f"Verdict: {name} is broken. {cure}", *(f"    {each}" for each in commands)]
     if package["variant"] == names.CPU:
         return [f"Verdict: {name} works."]
+    if report["check"] and report["check"]["gpu"] is False:
+        return [f"Verdict: {name} loads, but its check fails on the GPU."]
     too_old = any(each["code"] == "driver-too-old" for each in findings)
     usable = report["driver"] and report["driver"]["state"] == "ok" and not too_old
     count = sum(bool(gpu["code"]) for gpu in report["gpus"]) if usable else 0

@@ -1,5 +1,6 @@
 """Gathers the report. Its JSON form is public: keys may be added, but not changed or removed."""
 
+import os
 import platform
 from dataclasses import asdict
 from typing import Any
@@ -11,7 +12,8 @@ from .._explain import messages as explain
 from .._explain import repair
 from .._explain.problem import Problem, problem_of
 from .._install import Install, LoadError, is_overlaid
-from . import child, gpu, inventory, privacy
+from .._repair.environment import Cure
+from . import check, child, files, gpu, inventory, privacy
 
 Report = dict[str, Any]
 _SEVERITIES = ("error", "warning", "note")
@@ -31,6 +33,8 @@ def examine(timeout: float) -> Report:
         "torch": None,
         "best_variant": None,
         "environment": {},
+        "slimmed_files": [],
+        "check": None,
     }
     try:
         install = _loader.installed()
@@ -42,12 +46,19 @@ def examine(timeout: float) -> Report:
         report["package"] = {**{key: manifest[key] for key in keys}, "folder": install.root}
         report["environment"] = privacy.environment(install.switch)
         problems = _libraries(install, report, timeout)
-        # What the loader met comes first; the same cause found again adds nothing.
-        known = [(each.code, each.commands) for each in problems]
-        problems += [
-            one for one in _files(install, report) if (one.code, one.commands) not in known
+        machine = _machine(install, report, timeout)
+        found = inventory.distributions(install)
+        report["distributions"] = [
+            {"name": item.name, "version": item.version, "folder": item.folder} for item in found
         ]
-        problems += _machine(install, report, timeout)
+        problems += _new(inventory.disagreements(install, found), problems)
+        health: files.Health = "dead"
+        if all(problem.severity != "error" for problem in problems):
+            health = _check(install, report, timeout, problems)
+        # After a clash, overwritten files are a symptom.
+        if not is_overlaid(install) and all(item.code != "variant-clash" for item in problems):
+            problems += _new(_files(install, report, found, health), problems)
+        problems += machine
     problems.sort(key=lambda problem: _SEVERITIES.index(problem.severity))
     report["ok"] = all(problem.severity != "error" for problem in problems)
     report["findings"] = [asdict(problem) for problem in problems]
@@ -70,18 +81,54 @@ def _libraries(install: Install, report: Report, timeout: float) -> list[Problem
     return [explain.crashed(install, culprit, outcome.failure)]
 
 
-def _files(install: Install, report: Report) -> list[Problem]:
-    found = inventory.distributions(install)
-    report["distributions"] = [
-        {"name": each.name, "version": each.version, "folder": each.folder} for each in found
-    ]
-    problems = inventory.disagreements(install, found)
-    if is_overlaid(install) or any(each.code == "variant-clash" for each in problems):
-        return problems  # overwritten files are a symptom
+def _new(found: list[Problem], known: list[Problem]) -> list[Problem]:
+    """The same cause found again adds nothing."""
+
+    def cure(problem: Problem) -> tuple[object, ...]:
+        return problem.code, problem.commands or problem.advice
+
+    return [problem for problem in found if cure(problem) not in map(cure, known)]
+
+
+def _check(
+    install: Install, report: Report, timeout: float, problems: list[Problem]
+) -> files.Health:
+    """Adds to `problems` what the thin package's check finds."""
+    thin = inventory.thin(install)
+    if thin is None or os.environ.get(check.SKIP_VARIABLE):
+        return "working"
+    first = report["gpus"][0] if report["gpus"] else None
+    driver = gpu.Driver(**report["driver"]) if report["driver"] else None
+    name, variants = install.manifest["variant"], install.manifest["variants"]
+    can_use_gpu = (
+        first
+        and first["code"]
+        and driver
+        and driver.state == "ok"
+        and gpu.driver_suits(driver, name, variants[name])
+    )
+    outcome = child.run("check-gpu" if can_use_gpu else "check", timeout)
+    report["check"], problem = check.read(thin.name, outcome)
+    if problem is None:
+        return "working"
+    problems.append(problem)
+    if problem.severity != "error" or problem.code == "shadowed":  # no file of ours is to blame
+        return "working"
+    return "dead" if outcome.failure or not report["check"]["import"] else "failing"
+
+
+def _files(
+    install: Install, report: Report, found: list[inventory.Distribution], health: files.Health
+) -> list[Problem]:
+    problems = []
     for distribution in inventory.in_use(found):
-        if faults := inventory.damaged_files(install, distribution):
-            report["damaged_files"] += faults
-            problems.append(inventory.damage(install, distribution, faults))
+        changes = files.changes(install, distribution, health)
+        report["slimmed_files"] += changes.slimmed
+        report["damaged_files"] += changes.damaged
+        if changes.damaged:
+            problems.append(files.damage_of(install, distribution, changes.damaged))
+    if report["slimmed_files"]:
+        problems.append(files.slimmed(report["slimmed_files"]))
     return problems
 
 
@@ -106,16 +153,13 @@ def _machine(install: Install, report: Report, timeout: float) -> list[Problem]:
     if name == names.CPU:
         return problems
     if torch_variant not in (None, name):
-        matching = torch_variant in variants and (best == torch_variant or not gpus)
-        problems.append(
-            Problem(
-                "torch-cuda-major",
-                f"PyTorch is built for another CUDA major ({torch_variant}) than "
-                f"{install.manifest['distribution']}.",
-                "They can share a process, which then holds two sets of NVIDIA's libraries."
-                + (" For one set:" if matching else ""),
-                repair.switch_to(install, str(torch_variant)) if matching else [],
-                "note",
-            )
+        cure = Cure("", [])
+        if torch_variant in variants and (best == torch_variant or not gpus):
+            cure = repair.switch_to(install, "For one set:", str(torch_variant))
+        message = (
+            f"PyTorch is built for another CUDA major ({torch_variant}) than "
+            f"{install.manifest['distribution']}. "
+            "They can share a process, which then holds two sets of NVIDIA's libraries."
         )
+        problems.append(Problem("torch-cuda-major", message, *cure, "note"))
     return [trouble, *problems] if trouble else problems

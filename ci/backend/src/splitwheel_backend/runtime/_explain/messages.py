@@ -12,8 +12,10 @@ from splitwheel_backend.model.manifest import LibraryEntry, NvidiaEntry
 
 from .. import _install
 from .._install import PACKAGE, Install
+from .._repair.environment import Cure
+from .._repair.sources import Installed
 from .._system import SEARCH_VARIABLE, Opened, opened
-from . import repair, symbols
+from . import record, repair, symbols
 from .problem import Problem
 
 
@@ -30,13 +32,15 @@ def overlaid(install: Install) -> Problem:
     manifest = install.manifest
     variants = {manifest["variant"], *_install.variants_in(install, install.site, manifest["name"])}
     listed = " and ".join(names.distribution_name(manifest["name"], v) for v in sorted(variants))
-    by_hand = " (if pip will not, empty that folder)" if repair.is_target(install.site) else ""
+    return clash(install, listed, install.site)
+
+
+def clash(install: Install, listed: str, folder: str) -> Problem:
     return Problem(
         "variant-clash",
-        f"{listed} are installed over each other in {install.site}.",
-        "They own the same files, so uninstalling only one would break the other. "
-        f"Remove them all{by_hand}, then install the one that you want:",
-        repair.switch_to(install, manifest["variant"]),
+        f"{listed} are installed over each other in {folder}. "
+        "They own the same files, so uninstalling only one would break the other.",
+        *repair.keep_one(install, "To keep one of them:", folder),
     )
 
 
@@ -45,8 +49,7 @@ def other_version(install: Install, wanted: str) -> Problem:
     return Problem(
         "version-mismatch",
         f"Version mismatch: {name} {wanted} is needed, but {install.root} holds {version}.",
-        "Install the version that is needed:",
-        [repair.add(install, f"{name}=={wanted}")],
+        *repair.change_version(install, "Install the version that is needed:", wanted),
     )
 
 
@@ -72,34 +75,40 @@ def no_system_library(install: Install, name: str, error: OSError) -> None:
 def no_nvidia_library(install: Install, library: NvidiaEntry, error: OSError) -> Problem:
     places = _install.nvidia_places(install, library)
     for place in places:
-        if info := _owner(install, place):
-            return damaged(install, place, "is missing", f"\n{_said(error)}", info)
+        if owner := _owner(install, place):
+            return damaged(install, place, "is missing", f"\n{_said(error)}", owner)
     tried = "".join(f"\n    {os.path.dirname(place)}" for place in places)
     return Problem(
         "missing-dependency",
         f"{install.manifest['distribution']} needs {library['name']}, which was not found.\n"
         f"{_said(error)}\nNVIDIA's wheel was looked for in:{tried}",
-        "Install it:",
-        [repair.add(install, library["requirement"])],
+        *repair.require(install, "Install it:", library),
     )
 
 
 def damaged(
-    install: Install, path: str, fault: str, detail: str = "", info: str | None = None
+    install: Install, path: str, fault: str, detail: str = "", owner: Installed | None = None
 ) -> Problem:
     message = f"A file is damaged: {path} {fault}.{detail}"
-    return Problem("damaged-file", message, *_replace(install, path, info))
+    return Problem("damaged-file", message, *_replace(install, path, owner))
 
 
 def crashed(install: Install, path: str, how: str) -> Problem:
-    return Problem("load-crashed", f"A trial load of {path} {how}.", *_replace(install, path))
+    intact = "The file is as it was installed, so installing it again will not help."
+    cure = Cure(intact, []) if _is_intact(install, path) else _replace(install, path)
+    return Problem("load-crashed", f"A trial load of {path} {how}.", *cure)
 
 
-def _replace(install: Install, path: str, info: str | None = None) -> tuple[str, list[str]]:
-    info = info or _owner(install, path)
-    if info or _is_ours(install, path):
-        return "Install its wheel again:", [repair.reinstall(install, info)]
-    return f"Replace it, or take it off {SEARCH_VARIABLE}.", []
+def _replace(install: Install, path: str, owner: Installed | None = None) -> Cure:
+    owner = owner or _owner(install, path)
+    if owner or _is_ours(install, path):
+        return repair.reinstall(install, "Install its wheel again:", owner)
+    return Cure(f"Replace it, or take it off {SEARCH_VARIABLE}.", [])
+
+
+def _is_intact(install: Install, path: str) -> bool:
+    owner = _owner(install, path)
+    return owner is not None and record.is_intact(owner, path)
 
 
 def refused(install: Install, path: str, error: Exception) -> Problem:
@@ -126,6 +135,8 @@ def refused(install: Install, path: str, error: Exception) -> Problem:
         advice = f"It was built against another version of one of: {', '.join(links.needed)}."
     elif "failed to map segment" in str(error):
         advice = "Its file system may be mounted noexec, or memory may be short."
+    elif _is_intact(install, path):
+        advice = "It may not be built for this system and processor. Install a wheel that is."
     else:
         advice, commands = _replace(install, path)
         advice = f"It may not be built for this system and processor. {advice}"
@@ -187,11 +198,11 @@ def _no_dependency(install: Install, path: str, name: str, said: str) -> Problem
             "missing-dependency", message, "It is part of NVIDIA's driver. Install that."
         )
     if nvidia:
-        command = repair.add(install, nvidia[0]["requirement"])
-        return Problem("missing-dependency", message, "Install it:", [command])
+        cure = repair.require(install, "Install it:", nvidia[0])
+        return Problem("missing-dependency", message, *cure)
     if names.unmangled(name) != name:  # a repair tool vendored it
-        command = repair.reinstall(install, _owner(install, path))
-        return Problem("missing-dependency", message, "It is part of the wheel:", [command])
+        cure = repair.reinstall(install, "It is part of the wheel:", _owner(install, path))
+        return Problem("missing-dependency", message, *cure)
     advice = "No wheel supplies it. Install it with the system's package manager."
     return Problem("missing-dependency", message, advice)
 
@@ -206,13 +217,14 @@ def _unfit_dependency(
         problem = _conflict(name, found, ours, reason, advice)
         problem.message += f"\n{said}"
         return problem
-    wanted = [item["requirement"] for item in install.manifest["nvidia"] if item["name"] == name]
-    return Problem(
-        "old-dependency",
-        f"{found.path} is too old: {reason}.\n{said}",
-        "Install a newer one:",
-        [repair.add(install, "--upgrade", wanted[0]) if wanted else repair.reinstall(install)],
-    )
+    lead = "Install a newer one:"
+    if wanted := [item for item in install.manifest["nvidia"] if item["name"] == name]:
+        owner = _owner(install, found.path)
+        folder = str(owner.info.parent) if owner else None
+        cure = repair.require(install, lead, wanted[0], folder=folder, upgrade=True)
+    else:
+        cure = repair.reinstall(install, lead)
+    return Problem("old-dependency", f"{found.path} is too old: {reason}.\n{said}", *cure)
 
 
 def _wheel_copy(install: Install, name: str) -> str | None:
@@ -227,14 +239,19 @@ def _is_ours(install: Install, path: str) -> bool:
     return any(Path(path).is_relative_to(item) for item in (install.root, install.vendored))
 
 
-def _owner(install: Install, path: str) -> str | None:
-    """The .dist-info folder of the NVIDIA wheel that `path` belongs to."""
+def _owner(install: Install, path: str) -> Installed | None:
+    """The distribution that `path` belongs to: one of NVIDIA's, or this package."""
+    folder, name = install.site, install.manifest["distribution"]
     for library in install.manifest["nvidia"]:
         tail = os.path.join("", *library["folder"].split("/"), library["name"])
         if path.endswith(os.sep + tail):
-            beside = _install.distributions_in(os.path.normpath(path.removesuffix(tail)))
-            return beside.get(_install.normalise(library["distribution"]))
-    return None
+            folder, name = os.path.normpath(path.removesuffix(tail)), library["distribution"]
+            break
+    else:
+        if not _is_ours(install, path):
+            return None
+    info = _install.distributions_in(folder).get(_install.normalise(name))
+    return Installed(Path(info)) if info else None
 
 
 def _said(error: Exception) -> str:

@@ -1,8 +1,10 @@
 """What can be wrong with an installation."""
 
+import sys
 from dataclasses import dataclass, field
 
 from .._install import PACKAGE, LoadError
+from .._repair import shell
 
 
 @dataclass
@@ -20,7 +22,10 @@ class Problem:
         return "\n".join(filter(None, lines))
 
     def error(self) -> LoadError:
-        error = LoadError(f"{self}\nFor a full report, run: python -m {PACKAGE}", name=PACKAGE)
+        text = str(self)
+        if not getattr(sys, "frozen", False):
+            text += f"\nFor a full report, run: {shell.line([[sys.executable, '-m', PACKAGE]])}"
+        error = LoadError(text, name=PACKAGE)
         vars(error)["_problem"] = self
         return error
 

@@ -1,27 +1,14 @@
-"""Commands that repair an installation, for the tool that made it."""
+"""The repairs that an installation of this project may need."""
 
 import os
-import re
-import shlex
-import site
 import sys
-from collections.abc import Iterable
 
+from splitwheel_backend.model.manifest import NvidiaEntry
 from splitwheel_backend.model.names import distribution_name
 
-from .._install import Install, distributions_in, normalise, same_file, variants_in
-
-
-def quote(word: str) -> str:
-    """`word` for a shell, left bare where it can be, since `$(...)` does not remove quotes."""
-    if sys.platform == "win32":
-        return f'"{word}"' if re.search(r"[\s&|<>^()]", word) else word
-    return shlex.quote(word) if re.search(r"""[\s'"\\$`&|;<>()*?\[\]{}#!]""", word) else word
-
-
-def version_of(info: str) -> str:
-    """The version in a .dist-info folder's name."""
-    return os.path.basename(info).removesuffix(".dist-info").partition("-")[2]
+from .._install import Install, same_file, variants_in
+from .._repair.environment import Cure, Environment
+from .._repair.sources import Installed
 
 
 def import_folders(install: Install) -> list[str]:
@@ -32,56 +19,79 @@ def import_folders(install: Install) -> list[str]:
     return list(unique.values())
 
 
-def is_target(folder: str) -> bool:
-    """Whether installers reach `folder` only with --target."""
-    usual = [*site.getsitepackages(), site.getusersitepackages()]
-    return not any(same_file(folder, other) for other in usual)
+def require(
+    install: Install,
+    lead: str,
+    library: NvidiaEntry,
+    *,
+    folder: str | None = None,
+    upgrade: bool = False,
+) -> Cure:
+    """Install NVIDIA's wheel into `folder`, or beside this package."""
+    environment = _environment(install, folder or install.site)
+    top = library["folder"].partition("/")[0]
+    return environment.require(lead, library["requirement"], top, upgrade=upgrade)
 
 
-def _uses_uv(install: Install) -> bool:
-    info = distributions_in(install.site).get(normalise(install.manifest["distribution"]))
-    try:
-        with open(os.path.join(info or install.root, "INSTALLER"), "rb") as file:
-            return file.read().strip() == b"uv"
-    except OSError:
-        return False
+def reinstall(install: Install, lead: str, damaged: Installed | None = None) -> Cure:
+    """Install again a distribution, or this package."""
+    manifest = install.manifest
+    name, version, folder = manifest["distribution"], manifest["version"], install.site
+    if damaged:
+        name, version, folder = damaged.name, damaged.version, str(damaged.info.parent)
+    environment = _environment(install, folder)
+    return environment.replace(lead, {name: version}, variant=manifest["variant"], is_damaged=True)
 
 
-def _pip(install: Install) -> str:
-    return "uv pip" if _uses_uv(install) else "python -m pip"
+def change_version(install: Install, lead: str, version: str) -> Cure:
+    wanted = {install.manifest["distribution"]: version}
+    return _environment(install, install.site).replace(lead, wanted)
 
 
-def add(install: Install, *arguments: str, folder: str | None = None) -> str:
-    """Install into `folder`, or beside this package."""
-    folder = folder or install.site
-    if is_target(folder):
-        arguments = (*dict.fromkeys([*arguments, "--upgrade"]), "--target", folder)
-    return f"{_pip(install)} install {' '.join(map(quote, arguments))}"
+def keep_one(install: Install, lead: str, folder: str) -> Cure:
+    """Leave one variant in `folder`: the one that its manager insists on, or else this one."""
+    environment, manifest = _environment(install, folder), install.manifest
+    present = [manifest["variant"], *sorted(variants_in(install, folder, manifest["name"]))]
+    required = (
+        variant
+        for variant in present
+        if environment.is_required(distribution_name(manifest["name"], variant))
+    )
+    return _exchange(install, lead, environment, next(required, manifest["variant"]))
 
 
-def reinstall(install: Install, info: str | None = None) -> str:
-    """Install again what the .dist-info folder `info` describes, or this package."""
-    name, version = install.manifest["distribution"], install.manifest["version"]
-    if info:
-        name, version = os.path.basename(info).partition("-")[0].replace("_", "-"), version_of(info)
-    folder = os.path.dirname(info) if info else None
-    return add(install, "--force-reinstall", "--no-deps", f"{name}=={version}", folder=folder)
+def switch_to(install: Install, lead: str, variant: str) -> Cure:
+    thin = install.manifest["thin"]["name"]
+    for folder in import_folders(install):
+        if variants_in(install, folder, thin):
+            if not same_file(folder, install.site):
+                advice = f"Install the {variant} variant into both {folder} and {install.site}."
+                return Cure(advice, [])
+            break
+    return _exchange(install, lead, _environment(install, install.site), variant)
 
 
-def remove(install: Install, names: Iterable[str]) -> str:
-    if not _uses_uv(install):
-        return f"python -m pip uninstall -y {' '.join(names)}"
-    target = f" --target {quote(install.site)}" if is_target(install.site) else ""
-    return f"uv pip uninstall {' '.join(names)}{target}"
+def _exchange(install: Install, lead: str, environment: Environment, variant: str) -> Cure:
+    wanted, present = {}, []
+    for name in _stems(install):
+        if variants := variants_in(install, environment.folder, name):
+            wanted[distribution_name(name, variant)] = install.manifest["version"]
+            present += [distribution_name(name, other) for other in variants]
+    if not wanted:
+        return Cure(
+            f"No installer knows of {install.root}. Replace it by the {variant} variant.", []
+        )
+    return environment.replace(lead, wanted, present, variant=variant)
 
 
-def switch_to(install: Install, variant: str) -> list[str]:
-    """Remove every variant before installing one, as they own the same files."""
-    library, thin = install.manifest["name"], install.manifest["thin"]["name"]
-    folders = import_folders(install)
-    thins = {name for folder in folders for name in variants_in(install, folder, thin)}
-    libraries = variants_in(install, install.site, library)
-    present = [distribution_name(thin, name) for name in sorted(thins)]
-    present += [distribution_name(library, name) for name in sorted(libraries)]
-    wanted = add(install, distribution_name(thin if thins else library, variant))
-    return [remove(install, present), wanted] if present else [wanted]
+def _environment(install: Install, folder: str) -> Environment:
+    manifest = install.manifest
+    own = {manifest["distribution"], manifest["thin"]["distribution"]}
+    for name in _stems(install):
+        variants = {*manifest["variants"], *variants_in(install, folder, name)}
+        own.update(distribution_name(name, variant) for variant in variants)
+    return Environment(folder, own)
+
+
+def _stems(install: Install) -> tuple[str, str]:
+    return install.manifest["name"], install.manifest["thin"]["name"]

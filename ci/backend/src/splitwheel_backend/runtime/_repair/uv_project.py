@@ -1,0 +1,91 @@
+"""A uv project, whose lock file would undo any repair that went around it."""
+
+import os
+import sys
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Any
+
+from .shell import Command
+
+_Edge = dict[str, Any]  # a dependency in uv.lock
+
+
+class UvProject:
+    def __init__(self, folder: Path, lock: dict[str, Any]) -> None:
+        self.folder = folder
+        self._packages: list[dict[str, Any]] = lock["package"]
+        here = ({"editable": "."}, {"virtual": "."})
+        members = lock.get("manifest", {}).get("members", ())
+        roots = [package for package in self._packages if package["source"] in here]
+        roots = roots or [package for package in self._packages if package["name"] in members]
+        self._default: list[_Edge] = []
+        self._optional: dict[tuple[str, ...], list[_Edge]] = {}
+        for root in roots:
+            self._default += root.get("dependencies", ())
+            for extra, edges in root.get("optional-dependencies", {}).items():
+                self._optional["--extra", extra] = edges
+            for group, edges in root.get("dev-dependencies", {}).items():
+                self._optional["--group", group] = edges
+        self._direct = {edge["name"] for edge in self._default if "marker" not in edge}
+        self._default += self._optional.pop(("--group", "dev"), [])
+
+    @classmethod
+    def of_this_interpreter(cls) -> "UvProject | None":
+        prefix = Path(sys.prefix)
+        name = os.environ.get("UV_PROJECT_ENVIRONMENT", ".venv")
+        try:
+            import tomllib
+
+            for folder in (prefix.parent, Path.cwd(), *Path.cwd().parents):
+                lock = folder / "uv.lock"
+                if lock.is_file() and (folder / name).resolve() == prefix.resolve():
+                    return cls(folder, tomllib.loads(lock.read_text(encoding="utf-8")))
+        except (ImportError, OSError, ValueError, KeyError):  # uv could not use that lock either
+            pass
+        return None
+
+    def selection(self, name: str) -> tuple[str, ...] | None:
+        """The options with which `uv sync` installs `name`. None if it never does."""
+        choices: dict[tuple[str, ...], list[_Edge]] = {(): self._default, **self._optional}
+        reached = {options: self._reached(edges) for options, edges in choices.items()}
+        fitting = [options for options in choices if name in reached[options]]
+        return min(
+            fitting, key=lambda options: (bool(options), len(reached[options])), default=None
+        )
+
+    def always_needs(self, name: str, *, without: Collection[str] = ()) -> bool:
+        """Whether it needs `name` on every platform, even `without` some direct dependencies."""
+        edges = [edge for edge in self._default if edge["name"] not in self.direct(without)]
+        return name in self._reached(edges, conditional=False)
+
+    def direct(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if name in self._direct]
+
+    def edit(self, verb: str, *arguments: str) -> Command:
+        return ["uv", verb, "--project", str(self.folder), "--no-sync", *arguments]
+
+    def sync(self, names: Collection[str], *options: str) -> Command:
+        """Install `names` again as they are locked, and remove nothing else."""
+        selections = dict.fromkeys(self.selection(name) or () for name in names)
+        return [
+            *("uv", "sync", "--project", str(self.folder), "--frozen", "--inexact", *options),
+            *(word for selection in selections for word in selection),
+            *(word for name in names for word in ("--reinstall-package", name)),
+        ]
+
+    def _reached(self, edges: list[_Edge], *, conditional: bool = True) -> set[str]:
+        seen: set[tuple[str, ...]] = set()
+        waiting = list(edges)
+        while waiting:
+            edge = waiting.pop()
+            key = (edge["name"], *edge.get("extra", ()))
+            if key in seen or ("marker" in edge and not conditional):
+                continue
+            seen.add(key)
+            for package in self._packages:
+                if package["name"] == edge["name"]:
+                    waiting += package.get("dependencies", ())
+                    for extra in key[1:]:
+                        waiting += package.get("optional-dependencies", {}).get(extra, ())
+        return {key[0] for key in seen}
