@@ -240,19 +240,22 @@ def table(title: str, rows: list[Row]) -> str:
     return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
 
 
-def report(tables: dict[str, list[Row]], calls: dict[str, float]) -> str:
+def heading() -> str:
     load = f" Load average {os.getloadavg()[0]:.1f}." if hasattr(os, "getloadavg") else ""
     repacked = "used" if bnb.functional.has_avx512bf16() else "not available on this CPU"
-    return "\n".join(
-        [
-            f"{hardware()}; NF4, block 64.{load}",
-            f"bitsandbytes {bnb.__version__} (repacked bfloat16 path {repacked}), "
-            f"NumPy {np.__version__}, PyTorch {torch.__version__}.",
-            "",
-            *(table(title, rows) for title, rows in tables.items()),
-            f"Python overhead of a call: {', '.join(f'{k} {v} µs' for k, v in calls.items())}.",
-        ]
+    return (
+        f"{hardware()}; NF4, block 64.{load}\n"
+        f"bitsandbytes {bnb.__version__} (repacked bfloat16 path {repacked}), "
+        f"NumPy {np.__version__}, PyTorch {torch.__version__}.\n"
     )
+
+
+def measure(shape: list[int], rounds: int) -> Iterator[tuple[str, list[Row]]]:
+    matrix = " x ".join(map(str, shape))
+    yield f"{matrix}, float32", Float32(shape, rounds).rows()
+    yield f"{matrix}, bfloat16", BFloat16([shape], rounds).rows()
+    for model, shapes in MODELS.items():
+        yield f"A {model} layer, bfloat16", BFloat16(shapes, rounds, model).rows()
 
 
 def main() -> None:
@@ -265,19 +268,17 @@ def main() -> None:
         parser.error("--rounds must be at least 1, and each side of --shape at least 512")
     if any(side % 64 for side in options.shape):
         parser.error("each side of --shape must be a multiple of 64, for the repacking peers")
-    print("Measuring. This takes a minute or two.", file=sys.stderr)
-    matrix = " x ".join(map(str, options.shape))
+    print("Measuring. This takes a few minutes.", file=sys.stderr)
+    print(heading())
+    figures: list[Row] = []
     with torch.no_grad():
-        tables = {
-            f"{matrix}, float32": Float32(list(options.shape), options.rounds).rows(),
-            f"{matrix}, bfloat16": BFloat16([options.shape], options.rounds).rows(),
-        }
-        for model, shapes in MODELS.items():
-            tables[f"A {model} layer, bfloat16"] = BFloat16(shapes, options.rounds, model).rows()
+        for title, rows in measure(list(options.shape), options.rounds):
+            print(table(title, rows), flush=True)
+            figures += rows
     calls = overhead()
-    print(report(tables, calls))
+    print(f"Python overhead of a call: {', '.join(f'{k} {v} µs' for k, v in calls.items())}.")
     if options.json:
-        save(options.json, hardware(), [row for rows in tables.values() for row in rows], calls)
+        save(options.json, hardware(), figures, calls)
 
 
 if __name__ == "__main__":
