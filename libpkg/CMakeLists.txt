@@ -56,7 +56,9 @@ endif()
 add_library(pkg SHARED)
 add_library(pkg::pkg ALIAS pkg)
 target_link_libraries(pkg PRIVATE pkg_host pkg_cuda Threads::Threads)
-target_include_directories(pkg INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+configure_file(cmake/version.h.in include/pkg/version.h @ONLY NEWLINE_STYLE UNIX)
+target_include_directories(pkg INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                         $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
 target_compile_features(pkg INTERFACE cxx_std_17)
 set_target_properties(pkg PROPERTIES SOVERSION 0 LINKER_LANGUAGE CXX)
 

@@ -2,7 +2,7 @@ include(CMakePackageConfigHelpers)
 
 set(config_dir "${CMAKE_INSTALL_LIBDIR}/cmake/pkg")
 install(TARGETS pkg EXPORT pkg-targets INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
-install(DIRECTORY include/ DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+install(DIRECTORY include/ "${PROJECT_BINARY_DIR}/include/" DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(EXPORT pkg-targets NAMESPACE pkg:: DESTINATION "${config_dir}")
 
 # cudart is the library's own business. Without this flag GNU ld refuses to link a program unless

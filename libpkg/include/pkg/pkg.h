@@ -15,6 +15,13 @@
 
 #include <stdint.h>
 
+/* The PKG_VERSION_ macros. The build writes that header, so a bare source tree lacks it. */
+#ifndef __has_include
+#include <pkg/version.h>
+#elif __has_include(<pkg/version.h>)
+#include <pkg/version.h>
+#endif
+
 #if defined(_WIN32) && defined(PKG_BUILDING)
 #define PKG_API __declspec(dllexport)
 #elif defined(_WIN32)

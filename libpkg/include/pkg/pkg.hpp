@@ -1,6 +1,6 @@
 // pkg.h for C++17: failures throw, and weights in host memory own their buffers.
 //
-// For GPU buffers, call the C functions and wrap them: pkg::check(pkg_linear(...)).
+// For GPU buffers, or any others of your own, see pkg::raw.
 #ifndef PKG_PKG_HPP
 #define PKG_PKG_HPP
 
@@ -34,15 +34,21 @@ inline void check(pkg_status status) {
 
 enum class Format : pkg_format { nf4 = PKG_NF4, fp4 = PKG_FP4 };
 
+enum class DType : pkg_dtype {
+  float32 = PKG_FLOAT32,
+  float16 = PKG_FLOAT16,
+  bfloat16 = PKG_BFLOAT16
+};
+
 // The bits of 16-bit values, for which C++17 has no type.
 enum class Float16 : std::uint16_t {};
 enum class BFloat16 : std::uint16_t {};
 
 namespace impl {
 
-constexpr pkg_dtype dtype_of(const float*) { return PKG_FLOAT32; }
-constexpr pkg_dtype dtype_of(const Float16*) { return PKG_FLOAT16; }
-constexpr pkg_dtype dtype_of(const BFloat16*) { return PKG_BFLOAT16; }
+constexpr DType dtype_of(const float*) { return DType::float32; }
+constexpr DType dtype_of(const Float16*) { return DType::float16; }
+constexpr DType dtype_of(const BFloat16*) { return DType::bfloat16; }
 
 // Keeps an argument out of deduction, so that it may be nullptr.
 template <class T>
@@ -93,6 +99,45 @@ inline int device_count() {
   return count;
 }
 
+// The functions of pkg.h, with the same arguments. Failures throw, and a DType and a Format, which
+// are both integers there, cannot take each other's place.
+namespace raw {
+
+inline void quantize(const void* values, DType dtype, std::int64_t count, Format format,
+                     std::int64_t block_size, std::uint8_t* codes, float* scales,
+                     std::int32_t device, void* stream) {
+  check(pkg_quantize(values, static_cast<pkg_dtype>(dtype), count, static_cast<pkg_format>(format),
+                     block_size, codes, scales, device, stream));
+}
+
+inline void dequantize(const std::uint8_t* codes, const float* scales, std::int64_t count,
+                       Format format, std::int64_t block_size, void* values, DType dtype,
+                       std::int32_t device, void* stream) {
+  check(pkg_dequantize(codes, scales, count, static_cast<pkg_format>(format), block_size, values,
+                       static_cast<pkg_dtype>(dtype), device, stream));
+}
+
+inline std::int64_t linear_workspace_size(DType dtype, std::int64_t rows, std::int64_t out_features,
+                                          std::int64_t in_features, std::int64_t block_size,
+                                          std::int32_t device) {
+  std::int64_t bytes = 0;
+  check(pkg_linear_workspace_size(static_cast<pkg_dtype>(dtype), rows, out_features, in_features,
+                                  block_size, device, &bytes));
+  return bytes;
+}
+
+inline void linear(const void* x, const std::uint8_t* codes, const float* scales, const void* bias,
+                   void* y, DType dtype, std::int64_t rows, std::int64_t out_features,
+                   std::int64_t in_features, Format format, std::int64_t block_size,
+                   void* workspace, std::int64_t workspace_bytes, std::int32_t device,
+                   void* stream) {
+  check(pkg_linear(x, codes, scales, bias, y, static_cast<pkg_dtype>(dtype), rows, out_features,
+                   in_features, static_cast<pkg_format>(format), block_size, workspace,
+                   workspace_bytes, device, stream));
+}
+
+}  // namespace raw
+
 // A quantised matrix in host memory. As a layer's weights, it is out_features x in_features.
 class Quantized {
  public:
@@ -138,17 +183,16 @@ Quantized quantize(const T* values, std::int64_t rows, std::int64_t cols,
   const impl::Sizes sizes = impl::sizes(count, block_size);
   std::vector<std::uint8_t> codes(sizes.codes);
   std::vector<float> scales(sizes.scales);
-  check(pkg_quantize(values, impl::dtype_of(values), count, static_cast<pkg_format>(format),
-                     block_size, codes.data(), scales.data(), PKG_DEVICE_CPU, nullptr));
+  raw::quantize(values, impl::dtype_of(values), count, format, block_size, codes.data(),
+                scales.data(), PKG_DEVICE_CPU, nullptr);
   return {std::move(codes), std::move(scales), rows, cols, format, block_size};
 }
 
 // Writes q.rows() x q.cols() values.
 template <class T>
 void dequantize(const Quantized& q, T* out) {
-  check(pkg_dequantize(q.codes().data(), q.scales().data(), q.rows() * q.cols(),
-                       static_cast<pkg_format>(q.format()), q.block_size(), out,
-                       impl::dtype_of(out), PKG_DEVICE_CPU, nullptr));
+  raw::dequantize(q.codes().data(), q.scales().data(), q.rows() * q.cols(), q.format(),
+                  q.block_size(), out, impl::dtype_of(out), PKG_DEVICE_CPU, nullptr);
 }
 
 template <class T = float>
@@ -163,9 +207,8 @@ std::vector<T> dequantize(const Quantized& q) {
 template <class T>
 void linear(const T* x, std::int64_t rows, const Quantized& w,
             const typename impl::Exactly<T>::type* bias, T* y) {
-  check(pkg_linear(x, w.codes().data(), w.scales().data(), bias, y, impl::dtype_of(x), rows,
-                   w.rows(), w.cols(), static_cast<pkg_format>(w.format()), w.block_size(), nullptr,
-                   0, PKG_DEVICE_CPU, nullptr));
+  raw::linear(x, w.codes().data(), w.scales().data(), bias, y, impl::dtype_of(x), rows, w.rows(),
+              w.cols(), w.format(), w.block_size(), nullptr, 0, PKG_DEVICE_CPU, nullptr);
 }
 
 template <class T>

@@ -65,7 +65,7 @@ def test_headers_stand_alone_without_warnings(prefix, header, language, standard
     assert result.stderr == ""
 
 
-def test_only_programs_keep_the_library_folder_once_installed(prefix, tmp_path):
+def test_a_program_keeps_the_library_folder_once_installed_and_a_module_does_not(prefix, tmp_path):
     assert configure_consumer(tmp_path, prefix, "1.2").returncode == 0
     native.cmake("--build", tmp_path / "build", "--target", "install")
     assert support.run(tmp_path / "out/main").stdout == "1.2.3rc1\n"
@@ -98,6 +98,54 @@ def test_pkg_config_follows_the_tree(prefix, tmp_path):
     script = 'eval "cc main.c $(pkg-config --cflags --libs pkg)" && ./a.out'
     assert support.run("sh", "-c", script, env=env, cwd=tmp_path).stdout == "1.2.3rc1\n"
     assert support.run("pkg-config", "--modversion", "pkg", env=env).stdout == "1.2.3rc1\n"
+
+
+def compile_header(prefix, folder, header, text):
+    source = folder / ("use.c" if header == "pkg.h" else "use.cpp")
+    source.write_text(f"#include <pkg/{header}>\n{text}\n")
+    flags = (f"-I{prefix / 'include'}", "-Werror=undef", "-fsyntax-only")
+    return support.run("gcc", *flags, source, check=False)
+
+
+def test_the_version_macros_compare_in_the_preprocessor(prefix, tmp_path):
+    text = """
+#if PKG_VERSION_MAJOR != 1 || PKG_VERSION_MINOR != 2 || PKG_VERSION_PATCH != 3
+#error numbers
+#elif !PKG_VERSION_AT_LEAST(1, 2, 3) || !PKG_VERSION_AT_LEAST(1, 1, 9) || !PKG_VERSION_AT_LEAST(0, 9, 9)
+#error earlier
+#elif PKG_VERSION_AT_LEAST(1, 2, 4) || PKG_VERSION_AT_LEAST(1, 3, 0) || PKG_VERSION_AT_LEAST(2, 0, 0)
+#error later
+#endif
+#pragma message "is " PKG_VERSION_STRING
+"""  # noqa: E501
+    result = compile_header(prefix, tmp_path, "pkg.h", text)
+    assert result.returncode == 0, result.stderr
+    assert "is 1.2.3rc1" in result.stderr
+
+
+def test_a_short_version_has_all_three_numbers(tmp_path):
+    native.configure(tmp_path / "build", native.copy_source(tmp_path, "2.dev1"))
+    header = (tmp_path / "build/include/pkg/version.h").read_text()
+    assert re.findall(r"#define PKG_VERSION_\w+ (.*)", header) == ["2", "0", "0", '"2.dev1"']
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "quantize(nullptr, {dtype}, 0, {format}, 64, nullptr, nullptr, -1, nullptr)",
+        "dequantize(nullptr, nullptr, 0, {format}, 64, nullptr, {dtype}, -1, nullptr)",
+        "linear({{}}, {{}}, {{}}, {{}}, {{}}, {dtype}, 0, 0, 0, {format}, 64, {{}}, 0, -1, {{}})",
+    ],
+    ids=lambda call: call.partition("(")[0],
+)
+def test_a_swapped_dtype_and_format_do_not_compile(prefix, tmp_path, call):
+    def errors(dtype, format):
+        text = f"void use() {{ pkg::raw::{call.format(dtype=dtype, format=format)}; }}"
+        return compile_header(prefix, tmp_path, "pkg.hpp", text).stderr
+
+    assert errors("pkg::DType::float16", "pkg::Format::nf4") == ""
+    assert "cannot convert" in errors("pkg::Format::nf4", "pkg::DType::float16")
+    assert "cannot convert" in errors("PKG_NF4", "PKG_FLOAT16")
 
 
 def test_a_bad_version_file_is_named(tmp_path):

@@ -40,6 +40,8 @@ void wrapper() {
   EXPECT(pkg::dequantize(pkg::Quantized(q.codes(), q.scales(), 3, 2, pkg::Format::fp4)) == w);
   EXPECT(pkg::version() == pkg_version() && pkg::cpu_threads() > 0 && !pkg::cpu_path().empty());
 
+  EXPECT(pkg::raw::linear_workspace_size(pkg::DType::float16, 64, 2, 3, 32, PKG_DEVICE_CPU) == 0);
+
   const int threads = pkg::cpu_threads();
   pkg::set_cpu_threads(threads + 1);
   expect_error("1 to 1024", [] { pkg::set_cpu_threads(1025); });
