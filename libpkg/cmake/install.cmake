@@ -5,14 +5,6 @@ install(TARGETS pkg EXPORT pkg-targets INCLUDES DESTINATION "${CMAKE_INSTALL_INC
 install(DIRECTORY include/ "${PROJECT_BINARY_DIR}/include/" DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(EXPORT pkg-targets NAMESPACE pkg:: DESTINATION "${config_dir}")
 
-# cudart is the library's own business. Without this flag GNU ld refuses to link a program unless
-# it can find cudart too.
-set(consumer_link_flag "")
-if(PKG_CUDA AND NOT WIN32)
-  set(consumer_link_flag "-Wl,--allow-shlib-undefined")
-  target_link_options(pkg INTERFACE $<INSTALL_INTERFACE:$<HOST_LINK:LINKER:--allow-shlib-undefined>>)
-endif()
-
 configure_file(cmake/pkg-config.cmake.in pkg-config.cmake @ONLY)
 write_basic_package_version_file(pkg-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES "${PROJECT_BINARY_DIR}/pkg-config.cmake"
@@ -23,6 +15,5 @@ file(RELATIVE_PATH pc_to_prefix "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig" "${CMAK
 string(REGEX REPLACE "/$" "" pc_to_prefix "${pc_to_prefix}")
 file(RELATIVE_PATH pc_libdir "${CMAKE_INSTALL_PREFIX}" "${CMAKE_INSTALL_FULL_LIBDIR}")
 file(RELATIVE_PATH pc_includedir "${CMAKE_INSTALL_PREFIX}" "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
-string(STRIP "-lpkg ${consumer_link_flag}" pc_libs)
 configure_file(cmake/pkg.pc.in pkg.pc @ONLY)
 install(FILES "${PROJECT_BINARY_DIR}/pkg.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")

@@ -110,6 +110,91 @@ def test_one_line_in_a_shell(venv, tmp_path, line):
     assert_round_trip(tmp_path / "a.out")
 
 
+def write_layered_project(folder, definition="return pkg_version();"):
+    """A program that reaches pkg only through a shared library of its own."""
+    (folder / "layer.c").write_text(
+        "#include <pkg/pkg.h>\nconst char* missing(void);\n"
+        f"const char* layer(void) {{ {definition} }}\n"
+    )
+    (folder / "main.c").write_text(
+        "#include <stdio.h>\nconst char* layer(void);\nint main(void) { puts(layer()); }\n"
+    )
+    (folder / "CMakeLists.txt").write_text(
+        """cmake_minimum_required(VERSION 3.25)
+project(layered C)
+find_package(pkg CONFIG REQUIRED)
+set(CMAKE_INSTALL_RPATH $ORIGIN)
+add_library(layer SHARED layer.c)
+target_link_libraries(layer ${SCOPE} pkg::pkg)
+add_executable(main main.c)
+target_link_libraries(main PRIVATE layer)
+install(TARGETS layer main DESTINATION .)
+"""
+    )
+
+
+def install_layered(cmake, venv, folder, *arguments):
+    configure(cmake, venv, folder, folder / "build", *arguments)
+    run(cmake, "--build", folder / "build", env=BARE)
+    run(cmake, "--install", folder / "build", "--prefix", folder / "prefix", env=BARE)
+    shutil.rmtree(folder / "build")
+
+
+@pytest.mark.parametrize("scope", ["PRIVATE", "PUBLIC"])
+def test_an_installed_program_starts_when_its_own_library_links_pkg(
+    cmake, odd_venv, tmp_path, scope
+):
+    write_layered_project(tmp_path)
+    install_layered(cmake, odd_venv, tmp_path, f"-DSCOPE={scope}")
+    assert run(tmp_path / "prefix/main", env=BARE).stdout == f"{VERSION}\n"
+
+
+def test_a_library_that_goes_into_a_wheel_does_not_name_the_environment(cmake, venv, tmp_path):
+    write_layered_project(tmp_path)
+    install_layered(cmake, venv, tmp_path, "-DSCOPE=PRIVATE", "-DSKBUILD=2")
+    assert "site-packages" not in run("readelf", "-d", tmp_path / "prefix/liblayer.so").stdout
+
+
+@pytest.mark.parametrize("route", ["cmake", "pkg-config", "flags"])
+def test_the_consumers_own_link_errors_still_show(cmake, venv, tmp_path, route):
+    write_layered_project(tmp_path, "return pkg_version() ? missing() : 0;")
+    if route == "cmake":
+        configure(cmake, venv, tmp_path, tmp_path / "build", "-DSCOPE=PUBLIC")
+        result = run(cmake, "--build", tmp_path / "build", env=BARE, check=False)
+    else:
+        env = {**BARE, "PKG_CONFIG_PATH": ask(venv, "--pkgconfig-dir").stdout.strip()}
+        flags = "$(pkg-config --cflags --libs pkg)"
+        if route == "flags":
+            flags = ask(venv, "--cflags", "--libs").stdout.strip()
+        script = f"cc -shared -fPIC layer.c {flags} -o layer.so && cc main.c ./layer.so {flags}"
+        result = run("sh", "-c", script, env=env, cwd=tmp_path, check=False)
+    assert re.findall("undefined reference to .(.*).", result.stderr) == ["missing"]
+
+
+def test_cmake_links_a_program_where_cudart_is_not_installed(cmake, tmp_path):
+    venv = venv_with(tmp_path / "venv", wheels_of("cu12")[0])
+    assert "cannot find cudart" in configure(cmake, venv, EXAMPLES / "c", tmp_path / "build").stdout
+    run(cmake, "--build", tmp_path / "build", env=BARE)
+    venv.install("--no-index", wheels_of("cu12")[2])
+    assert_round_trip(tmp_path / "build/round_trip")
+
+
+def test_a_program_that_meson_installs_starts(cmake, odd_venv, tmp_path):
+    shutil.copy(PROGRAM, tmp_path)
+    (tmp_path / "meson.build").write_text(
+        "project('consumer', 'c')\n"
+        "pkg = dependency('pkg', method: 'cmake', modules: ['pkg::pkg'])\n"
+        "executable('round_trip', 'main.c', dependencies: pkg, install: true)\n"
+    )
+    tools = Path(sys.executable).parent
+    env = {**BARE, "CMAKE": cmake, "NINJA": tools / "ninja"}
+    where = f"--cmake-prefix-path={ask(odd_venv, '--cmake-dir').stdout.strip()}"
+    meson = (sys.executable, "-m", "mesonbuild.mesonmain")
+    run(*meson, "setup", "build", where, f"--prefix={tmp_path / 'prefix'}", env=env, cwd=tmp_path)
+    run(*meson, "install", "-C", "build", env=env, cwd=tmp_path)
+    assert_round_trip(tmp_path / "prefix/bin/round_trip")
+
+
 def test_flags_are_quoted_for_an_odd_folder(tmp_path):
     venv = library_only(tmp_path / "it's, $odd é", "cu12")
     flags = ask(venv, "--cflags", "--libs").stdout.strip()

@@ -21,13 +21,30 @@ if(NOT TARGET {name}::{name})
     target_include_directories({name}::{name} INTERFACE "${{_prefix}}/include")
   endif()
   target_link_libraries({name}::{name} INTERFACE {files})
-  if(NOT WIN32)
-    # Only for programs: a module that goes into another wheel must not name this folder.
-    target_link_options({name}::{name} INTERFACE
-      "$<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:LINKER:-rpath,${{_prefix}}/lib>")
-  endif()
 endif()
 unset(_prefix)
+"""
+
+_SEARCH_PATH = """
+# Added for the wheel, whose folder an installed program or shared library would not search. What
+# goes into another wheel must not name it: modules, and the libraries that scikit-build builds.
+if(NOT {name}_NO_RPATH AND NOT CMAKE_SKIP_RPATH AND NOT CMAKE_SKIP_INSTALL_RPATH)
+  get_filename_component(_wheel_folder "${{CMAKE_CURRENT_LIST_DIR}}/{folder}" ABSOLUTE)
+  set(_wheel_types "EXECUTABLE")
+  if(NOT SKBUILD)
+    string(APPEND _wheel_types "$<SEMICOLON>SHARED_LIBRARY")
+  endif()
+  set(_wheel_wanted "$<IN_LIST:$<TARGET_PROPERTY:TYPE>,${{_wheel_types}}>")
+  set(_wheel_option "$<${{_wheel_wanted}}:$<HOST_LINK:LINKER:-rpath,${{_wheel_folder}}>>")
+  if(CMAKE_PROJECT_NAME STREQUAL "MesonTemp") # Meson understands only plain options.
+    set(_wheel_option "-Wl,-rpath,${{_wheel_folder}}")
+  endif()
+  set_property(TARGET {targets} APPEND PROPERTY INTERFACE_LINK_OPTIONS "${{_wheel_option}}")
+  unset(_wheel_folder)
+  unset(_wheel_types)
+  unset(_wheel_wanted)
+  unset(_wheel_option)
+endif()
 """
 
 _WRITE_CONFIG_VERSION = """\
@@ -77,18 +94,36 @@ def fix_cmake(tree: Tree, renamed: dict[str, str], cmake: str) -> Path:
         if re.search(r"(-c|C)onfig$", file.stem)
     }
     if folders:
+        _add_search_paths(tree)
         return folders.pop() if len(folders) == 1 else tree.prefix
     folder = tree.prefix / "lib" / "cmake" / tree.name
     files = [f'"${{_prefix}}/{tree.relative(link)}"' for link in reversed(tree.links.values())]
-    _write(
-        folder / f"{tree.name}Config.cmake", _CONFIG.format(name=tree.name, files=" ".join(files))
-    )
+    config = _CONFIG.format(name=tree.name, files=" ".join(files))
+    config += _search_path(tree, folder, [f"{tree.name}::{tree.name}"])
+    _write(folder / f"{tree.name}Config.cmake", config)
     with tempfile.TemporaryDirectory() as scratch:
         _write(script := Path(scratch, "version.cmake"), _WRITE_CONFIG_VERSION)
         output = (folder / f"{tree.name}ConfigVersion.cmake").as_posix()
         version = Version(tree.version).base_version
         binaries.run(cmake, f"-DFILE={output}", f"-DVERSION={version}", "-P", script)
     return folder
+
+
+def _add_search_paths(tree: Tree) -> None:
+    """To the targets that install(EXPORT) wrote, unless the project sees to that itself."""
+    texts = {file: _read(file) for file in tree.prefix.rglob("*.cmake")}
+    if any("-rpath" in text for text in texts.values()):
+        return
+    for file, text in texts.items():
+        if targets := re.findall(r"^add_library\((\S+) SHARED IMPORTED\)", text, re.MULTILINE):
+            _write(file, text + _search_path(tree, file.parent, targets))
+
+
+def _search_path(tree: Tree, here: Path, targets: list[str]) -> str:
+    if tree.system == "win32":
+        return ""
+    folder = Path(os.path.relpath(tree.prefix / "lib", here)).as_posix()
+    return _SEARCH_PATH.format(name=tree.name, folder=folder, targets=" ".join(targets))
 
 
 def fix_pkgconfig(tree: Tree) -> Path:

@@ -30,8 +30,7 @@ def libs(install: Install) -> list[str]:
     if sys.platform != "darwin":
         # Where --as-needed is the default, a library named before its user would be dropped.
         flags = ["-Wl,--push-state,--no-as-needed", *files, "-Wl,--pop-state"]
-        if install.manifest["nvidia"]:  # NVIDIA's libraries are needed to run, not to link
-            flags.append("-Wl,--allow-shlib-undefined")
+        flags += _for_nvidia(install)
     for folder in _own_folders(install):
         flags += _linker("-rpath", folder)
     return flags
@@ -41,6 +40,14 @@ def runtime_path(install: Install) -> list[str]:
     """The folders of every library that a linked program loads from a wheel."""
     vendored = [install.vendored] if os.path.isdir(install.vendored) else []
     return [*_own_folders(install), *vendored, *_nvidia_folders(install)]
+
+
+def _for_nvidia(install: Install) -> list[str]:
+    """GNU ld wants to see NVIDIA's libraries too, or to be told that no library's needs matter."""
+    required = [library for library in install.manifest["nvidia"] if not library["extra"]]
+    if not all(find_nvidia(install, library) for library in required):
+        return ["-Wl,--allow-shlib-undefined"]
+    return [flag for folder in _nvidia_folders(install) for flag in _linker("-rpath-link", folder)]
 
 
 def _linker(option: str, folder: str) -> list[str]:
