@@ -1,6 +1,7 @@
 """Test tiers and strict mode, for every test folder."""
 
 import contextlib
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -18,6 +19,11 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# A shell starts a background job with SIGINT ignored, and the programs that tests interrupt would
+# inherit that.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 OPTIONAL_TIERS = ("slow", "gpu")
 

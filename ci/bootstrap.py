@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -34,19 +35,35 @@ def splitwheel_python() -> Path:
     key = hashlib.sha256(repr((sys.base_prefix, sys.version, requirements)).encode()).hexdigest()
     family = cache() / "venvs" / f"splitwheel-{key[:10]}"
     for marker in sorted(family.glob("*/.complete")):
-        return python_of(marker.parent)
+        if _is_whole(marker):
+            return python_of(marker.parent)
+        shutil.rmtree(marker.parent, ignore_errors=True)
 
     # Each attempt has a folder of its own, so that two at once need no lock.
     print(f"Setting up splitwheel in {family} ...", file=sys.stderr)
-    family.mkdir(parents=True, exist_ok=True)
-    venv = Path(tempfile.mkdtemp(prefix="", dir=family))
+    try:
+        family.mkdir(parents=True, exist_ok=True)
+        venv = Path(tempfile.mkdtemp(prefix="", dir=family))
+    except OSError as error:
+        raise SystemExit(
+            f"error: Cannot write to the cache {cache()}: {error.strerror}.\n"
+            "Set SPLITWHEEL_CACHE to a folder that you can write to."
+        ) from None
     try:
         _install(venv, requirements)
     except BaseException:
         shutil.rmtree(venv, ignore_errors=True)
         raise
-    (venv / ".complete").touch()
+    files = (file for file in venv.rglob("*") if "__pycache__" not in file.parts)
+    listing = "\n".join(file.relative_to(venv).as_posix() for file in files)
+    (venv / ".complete").write_text(listing, encoding="utf-8")
     return python_of(venv)
+
+
+def _is_whole(marker: Path) -> bool:
+    """The marker lists what was installed."""
+    folder, names = marker.parent, marker.read_text(encoding="utf-8").splitlines()
+    return python_of(folder).exists() and all(os.path.lexists(f"{folder}/{n}") for n in names)
 
 
 def _install(venv: Path, requirements: list[str]) -> None:
@@ -56,7 +73,7 @@ def _install(venv: Path, requirements: list[str]) -> None:
     else:  # Debian packages ensurepip apart
         _run(sys.executable, "-m", "venv", "--clear", "--without-pip", venv)
         pip = [sys.executable, "-m", "pip", "--python", python]
-    result = _run(*pip, "install", "--quiet", "--prefer-binary", *requirements)
+    result = _run(*pip, "install", "--quiet", "--no-cache-dir", "--prefer-binary", *requirements)
     if result.returncode != 0:
         raise SystemExit(
             f"{result.stderr}\nerror: pip could not install splitwheel's requirements.\n"
@@ -70,7 +87,12 @@ def _run(*command: str | Path) -> subprocess.CompletedProcess[str]:
 
 def become_python(*arguments: str) -> None:
     """Hand over to a Python in which this checkout's splitwheel can be imported."""
-    python = splitwheel_python()
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        python = splitwheel_python()
+    except KeyboardInterrupt:
+        print("error: Interrupted by SIGINT.", file=sys.stderr)
+        sys.exit(130)
     os.environ["PYTHONPATH"] = os.pathsep.join(map(str, SOURCES))
     command = [str(python), "-P", *arguments]
     if sys.platform == "win32":  # exec there returns before the program ends

@@ -76,6 +76,7 @@ def set_up(*, slow: bool) -> None:
     (site / "splitwheel.pth").write_text(os.environ["PYTHONPATH"].replace(os.pathsep, "\n"))
     del os.environ["PYTHONPATH"]
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # the tests start thousands of Pythons
+    os.environ.update(installer.cache_settings())  # for tests with a cache of their own, too
     os.environ.setdefault("SPLITWHEEL_TOOLKIT", "pinned")  # the same compilers on every machine
     os.environ["PATH"] = os.pathsep.join([str(installer.scripts_of(VENV)), os.environ["PATH"]])
 
@@ -127,5 +128,7 @@ def run(*command: str, env: dict[str, str] | None = None) -> None:
 if __name__ == "__main__":
     try:
         main()
+    except KeyboardInterrupt:
+        sys.exit(130)
     except SplitwheelError as error:
         sys.exit(f"error: {error.message}\n{error.remedy}")

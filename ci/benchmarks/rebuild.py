@@ -2,7 +2,7 @@
 
 python ci/benchmarks/rebuild.py [VARIANT [SECOND_VARIANT]]
 
-It prints JSON. "Cold" is an empty compiler cache and no build folder. The toolchain is fetched
+It prints JSON. "Cold" is an empty compiler cache. The toolchain is fetched
 beforehand, so that no download flatters the ratio.
 """
 
@@ -14,9 +14,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from splitwheel import process
+from splitwheel import process, sources
 from splitwheel.build.job import toolchain_for
-from splitwheel.build.stage import stage
 from splitwheel.progress import SILENT
 from splitwheel_backend.model import builds, platforms, projects
 
@@ -41,8 +40,8 @@ def main(variant: str = "cu12", second: str = "cu13") -> None:
         toolchain_for(target, SILENT)
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        os.environ["CCACHE_DIR"] = str(scratch / "ccache")  # a new one also means new build folders
-        checkout, twin = (stage(project, scratch / each).folder for each in ("one", "two"))
+        os.environ["CCACHE_DIR"] = str(scratch / "ccache")
+        checkout, twin = (sources.copy_tree(ROOT, scratch / name) for name in ("one", "two"))
 
         cold, compiled_cold = build(checkout, variant, scratch / "cold")
         with (checkout / "pkg/src/pkg/__init__.py").open("a") as file:

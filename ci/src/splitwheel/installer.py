@@ -1,5 +1,6 @@
 """Python packages and virtual environments, through uv, from the index that pip is set up for."""
 
+import csv
 import functools
 import os
 import re
@@ -10,13 +11,20 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from splitwheel import cache, process
+from splitwheel.errors import CommandError
 from splitwheel.progress import SILENT, Progress
 from splitwheel_backend.model import pythons
 from splitwheel_backend.model.platforms import Platform
 
 
+def cache_settings() -> dict[str, str]:
+    """The environment that puts the installers' caches into ours, unless the user placed them."""
+    folders = {"UV_CACHE_DIR": "uv", "PIP_CACHE_DIR": "pip", "CIBW_CACHE_PATH": "cibuildwheel"}
+    return {variable: cache.for_tool(variable, name) for variable, name in folders.items()}
+
+
 def uv(*arguments: process.Argument, what: str, log: Path | None = None) -> process.Result:
-    environment = dict(os.environ)
+    environment = os.environ | cache_settings()
     index = _pip_index()
     if index and "UV_INDEX_URL" not in environment:
         environment.setdefault("UV_DEFAULT_INDEX", index)
@@ -57,15 +65,7 @@ def cached_venv(label: str, requirements: Sequence[str], progress: Progress = SI
     def fill(venv: Path) -> None:
         with progress.step(f"Installing {label}"):
             python = create_venv(venv)
-            uv(
-                "pip",
-                "install",
-                "--python",
-                python,
-                "--",
-                *requirements,
-                what=f"Installing {label}",
-            )
+            _install_whole(venv, ["--python", python, "--", *requirements], f"Installing {label}")
 
     key = cache.digest(sys.base_prefix, sys.version, *sorted(requirements))
     return cache.filled(f"venvs/{label.replace(' ', '-')}-{key}", fill, progress)
@@ -81,9 +81,29 @@ def install_for(
 ) -> None:
     """Install wheels for any platform into `folder`, running none of their code."""
     target = ["--python-platform", platform.uv_name, "--python-version", python_version]
-    uv(
-        *("pip", "install", "--python", sys.executable, "--only-binary", ":all:"),
-        *("--target", folder, *target, *arguments),
-        what=f"Installing packages for {platform.name}",
-        log=log,
-    )
+    options = ["--python", sys.executable, "--only-binary", ":all:", *target]
+    what = f"Installing packages for {platform.name}"
+    _install_whole(folder, [*options, "--target", folder, *arguments], what, log)
+
+
+def _install_whole(
+    folder: Path, arguments: Sequence[process.Argument], what: str, log: Path | None = None
+) -> None:
+    """uv links whatever is left of a package in its cache, and does not notice what is missing."""
+    try:
+        uv("pip", "install", *arguments, what=what, log=log)
+        if _is_whole(folder):
+            return
+    except CommandError as error:
+        if "No such file or directory" not in error.output and "is invalid" not in error.output:
+            raise
+    uv("pip", "install", "--no-cache", "--reinstall", *arguments, what=what, log=log)
+
+
+def _is_whole(folder: Path) -> bool:
+    for site in (folder, *folder.glob("lib/*/site-packages"), folder / "Lib/site-packages"):
+        for info in site.glob("*.dist-info"):
+            rows = csv.reader((info / "RECORD").read_text(encoding="utf-8").splitlines())
+            if not all(os.path.lexists(site / row[0]) for row in rows if row):
+                return False
+    return True

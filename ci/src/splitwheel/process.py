@@ -8,9 +8,11 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,6 +39,11 @@ _TRACEBACK = re.compile(r"^Traceback \(most recent call last\):\n( .*\n)*", re.M
 _EXCERPT_LINES = 12
 _NEARLY_FULL = 20 * 2**20
 _POLL_SECONDS = 0.2
+_MARKS_VARIABLE = "SPLITWHEEL_HELD_LOCKS"
+
+_marks: ContextVar[tuple[str, ...]] = ContextVar("marks", default=())
+_running: set[int] = set()  # the children of every thread
+_stopping = threading.Event()
 
 
 @dataclass(frozen=True)
@@ -194,6 +201,12 @@ class _Feed:
 def _started(
     argv: list[str], cwd: Path | None, env: Mapping[str, str] | None, sink: int
 ) -> Iterator[subprocess.Popen[bytes]]:
+    if marks := _marks.get():
+        inherited = os.environ.get(_MARKS_VARIABLE, "").split()
+        env = {
+            **(os.environ if env is None else env),
+            _MARKS_VARIABLE: " ".join([*inherited, *marks]),
+        }
     try:
         child = subprocess.Popen(
             argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=sink, stderr=sink
@@ -205,10 +218,47 @@ def _started(
         ) from error
     with child:
         try:
+            _running.add(child.pid)
+            if _stopping.is_set():
+                raise SplitwheelError(f"{argv[0]} was stopped.")
             yield child
         except BaseException:
             _kill_tree(child.pid)
             raise
+        finally:
+            _running.discard(child.pid)
+
+
+def stop_all() -> None:
+    """Kill the children of every thread, and any that one starts from now on."""
+    _stopping.set()
+    for pid in list(_running):
+        _kill_tree(pid)
+
+
+@contextmanager
+def marking(mark: str) -> Iterator[None]:
+    """What is started meanwhile carries `mark`, by which another splitwheel can find it."""
+    token = _marks.set((*_marks.get(), mark))
+    try:
+        yield
+    finally:
+        _marks.reset(token)
+
+
+def kill_marked(mark: str) -> None:
+    import psutil
+
+    def is_marked(process: psutil.Process) -> bool:
+        try:
+            return mark in process.environ().get(_MARKS_VARIABLE, "").split()
+        except psutil.Error:
+            return False
+
+    while marked := list(filter(is_marked, psutil.process_iter())):
+        for process in marked:
+            _kill_tree(process.pid)
+        time.sleep(_POLL_SECONDS)
 
 
 def _kill_tree(pid: int) -> None:

@@ -6,14 +6,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
-from splitwheel import installer
+from splitwheel import git, installer
 from splitwheel.progress import SILENT, Progress
 from splitwheel_backend.model import files
 
 Group = Literal["build-tools", "cibuildwheel", "conda-solver"]
 
 # Without bytecode, each hook would compile the whole backend again, which triples its time.
-_NOT_INHERITED = ("DESTDIR", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE")
+_NOT_INHERITED = ("DESTDIR", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE", *git.LOCATING_VARIABLES)
 
 PACKAGE = Path(__file__).parent
 # A wheel has the file inside the package. A checkout has it above src/.
@@ -60,6 +60,7 @@ def environment(*folders: Path) -> dict[str, str]:
     return inherited | {
         "PATH": os.pathsep.join([*map(str, (*folders, *ours)), os.environ.get("PATH", "")]),
         **cmake_settings(),
+        **installer.cache_settings(),
         "NO_COLOR": "1",
         "PYTHONUTF8": "1",
         "PYTHONUNBUFFERED": "1",

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import support
+from splitwheel import sources
 from splitwheel.init import managed
 
 PROJECTS = support.ROOT / "ci" / "tests" / "projects"
@@ -44,6 +45,25 @@ class Project:
     def wheels(self):
         """For one variant: the library wheel, then the thin wheel."""
         return sorted(self.out.glob("*.whl"), key=lambda wheel: not wheel.name.startswith("lib"))
+
+
+def copy_of_this_checkout(folder):
+    """Its files, with work in progress, and no repository."""
+    files = {source.path for source in sources.listed(support.ROOT)}
+    sources.copy_files(files, support.ROOT, folder)
+    return folder
+
+
+def git(folder, *arguments):
+    identity = ("-c", "user.name=Test", "-c", "user.email=test@example.invalid")
+    return support.run("git", *identity, *arguments, cwd=folder).stdout.strip()
+
+
+def commit(folder):
+    """Commits all that `folder` holds, in a new repository if it has none. Returns the commit."""
+    for arguments in (["init"], ["add", "--all"], ["commit", "--allow-empty", "-m", "Save"]):
+        git(folder, *arguments)
+    return git(folder, "rev-parse", "HEAD")
 
 
 def tiny(folder, name, *, vendor=False):

@@ -1,7 +1,13 @@
+import os
+
 import pytest
 
 import support
+from splitwheel import sources
+from splitwheel.build import backend
 from splitwheel.build.stage import stage
+from splitwheel.cli.output import TerminalProgress
+from splitwheel.errors import InputError
 from splitwheel_backend.model.projects import load as load_project
 from support import projects
 
@@ -25,7 +31,7 @@ def test_work_in_progress_is_staged_and_ignored_files_are_not(project, restage):
     (project.root / "deleted.c").unlink()
     names = {file.name for file in restage().folder.iterdir()}
     assert "new file é.c" in names
-    assert names.isdisjoint({"key.secret", "deleted.c", ".git"})
+    assert names.isdisjoint({"key.secret", "deleted.c"})
 
 
 def test_without_git_environments_and_build_folders_are_left_out(project, restage):
@@ -36,23 +42,12 @@ def test_without_git_environments_and_build_folders_are_left_out(project, restag
     assert names & {"env", "out", "docs"} == {"docs"}
 
 
-def test_only_what_changed_gets_a_new_time(project, restage):
+def test_nothing_of_an_earlier_stage_remains(project, restage):
     first = restage()
-    files = [first.project.library.folder / name for name in ("staged.h", "staged.c")]
-    before = [file.stat().st_mtime_ns for file in files]
-    project.replace("libstaged/staged.c", "42", "43")
-    assert restage().fingerprint == first.fingerprint
-    assert files[0].stat().st_mtime_ns == before[0]
-    assert "43" in files[1].read_text()
-
-
-def test_a_removed_file_goes_and_cmake_changes_are_noticed(project, restage):
-    first = restage()
+    (first.project.library.folder / "written-by-cmake.h").touch()
     (project.library / "kernel.cu").unlink()
-    second = restage()
-    assert not (second.project.library.folder / "kernel.cu").exists()
-    project.append("libstaged/CMakeLists.txt", "# changed\n")
-    assert len({first.fingerprint, second.fingerprint, restage().fingerprint}) == 3
+    names = {file.name for file in restage().project.library.folder.iterdir()}
+    assert names.isdisjoint({"written-by-cmake.h", "kernel.cu"})
 
 
 def test_sources_outside_the_project_keep_their_relative_place(project, restage):
@@ -80,17 +75,113 @@ def test_a_linked_source_folder_is_copied_and_never_written_through(project, res
     assert original.stat().st_mode & 0o777 == 0o600
 
 
-def test_a_repointed_link_and_a_changed_patch_are_noticed(project, restage):
-    link, patch = project.library / "chosen.c", project.library / "fix.patch"
-    link.symlink_to("staged.c")
-    patch.write_text("one")
-    first = restage()
-    link.unlink()
-    link.symlink_to("kernel.cu")
-    second = restage()
-    patch.write_text("two")
-    assert first.fingerprint != second.fingerprint
-    assert first.patches == second.patches != restage().patches
+def test_a_link_to_a_file_that_is_not_staged_still_leads_to_it(project, restage):
+    (project.root.parent / "shared.h").write_text("shared")
+    (project.library / "shared.h").symlink_to("../../shared.h")
+    projects.commit(project.root.parent)
+    assert (restage().project.library.folder / "shared.h").read_text() == "shared"
+
+
+def test_a_package_with_a_link_to_nothing_is_refused(project, restage):
+    (project.thin / "src/staged/data.bin").symlink_to("gone")
+    with pytest.raises(InputError, match=r"data\.bin is a link to nothing"):
+        restage()
+
+
+QUESTIONS = (
+    ["describe", "--tags", "--dirty", "--long"],
+    ["diff", "--name-only", "HEAD"],
+    ["ls-files", "--others", "--exclude-standard"],
+    ["rev-parse", "--abbrev-ref", "HEAD", "--show-prefix"],
+    ["log", "--oneline"],
+)
+
+
+@pytest.mark.parametrize("state", ["clean", "edited", "edited elsewhere", "untracked", "worktree"])
+def test_git_answers_as_in_the_checkout(project, tmp_path, state, monkeypatch):
+    top, root = project.root.parent, project.root
+    (top / "unstaged.txt").write_text("one")
+    projects.commit(top)
+    projects.git(top, "tag", "-a", "-m", "Release", "v3.2.1")
+    projects.commit(top)
+    changed = {
+        "edited": root / "VERSION",
+        "edited elsewhere": top / "unstaged.txt",
+        "untracked": root / "new [1].c",
+    }
+    if state in changed:
+        changed[state].write_text("2.0")
+    elif state == "worktree":
+        projects.git(top, "worktree", "add", "--detach", tmp_path / "other")
+        root = tmp_path / "other" / root.name
+    before = {file: file.read_bytes() for file in (top / ".git").rglob("*") if file.is_file()}
+
+    loaded = load_project(root)
+    with monkeypatch.context() as in_a_hook:
+        in_a_hook.setenv("GIT_INDEX_FILE", str(top / ".git/index"))
+        staged = stage(loaded, tmp_path / "stage", backend.supply(loaded).changes).project.root
+        trial = sources.copy_tree(root, tmp_path / "trial")
+    answers = [[projects.git(copy, *words) for words in QUESTIONS] for copy in (staged, trial)]
+    assert {file: file.read_bytes() for file in before} == before
+    assert answers == [[projects.git(root, *words) for words in QUESTIONS]] * 2
+    assert answers[0][0].endswith("-dirty") == state.startswith("edited")
+
+
+def test_a_submodule_has_its_own_answer(project, restage, tmp_path):
+    (inner := tmp_path / "inner").mkdir()
+    (inner / "inner.c").touch()
+    projects.commit(inner)
+    projects.git(inner, "tag", "inner-7")
+    projects.commit(project.root)
+    projects.git(project.root, "-c", "protocol.file.allow=always", "submodule", "add", inner, "sub")
+    projects.commit(project.root)
+    staged = restage().folder
+    assert projects.git(staged / "sub", "describe", "--tags", "--dirty") == "inner-7"
+    assert projects.git(staged, "status", "--porcelain") == ""
+
+
+def test_a_checkout_that_git_distrusts_is_refused(project, restage, monkeypatch):
+    projects.commit(project.root)
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    with pytest.raises(InputError, match=r"safe\.directory"):
+        restage()
+
+
+@pytest.mark.parametrize(
+    ("table", "setting"),
+    [
+        ("splitwheel", 'extra-sources = ["generated"]'),
+        ("splitwheel", 'extra-sources = ["generated/table.h"]'),
+        ("scikit-build", 'sdist.include = ["table.h"]'),
+        ("scikit-build", 'sdist.include = ["generated/*.h"]'),
+    ],
+)
+def test_an_ignored_file_that_is_asked_for_is_staged(project, restage, table, setting):
+    (project.library / "generated").mkdir()
+    for name in ("README", "table.h"):
+        (project.library / "generated" / name).touch()
+    (project.root / ".gitignore").write_text("table.h\n")
+    projects.commit(project.root)
+    assert not (restage().folder / "libstaged/generated/table.h").exists()
+    project.replace("libstaged/pyproject.toml", f"[tool.{table}]", f"[tool.{table}]\n{setting}")
+    assert (restage().folder / "libstaged/generated/table.h").exists()
+
+
+def test_a_source_that_does_not_exist_is_an_error(project, restage):
+    project.replace("libstaged/pyproject.toml", "thin =", 'extra-sources = ["../dta"]\nthin =')
+    with pytest.raises(InputError, match=r"extra-sources .* names '\.\./dta'"):
+        restage()
+
+
+def test_outside_git_an_ignored_file_of_a_package_is_left_out_and_named(project, tmp_path, capsys):
+    (project.root / ".gitignore").write_text("*.so\n")
+    for file in (project.thin / "src/staged/old.so", project.library / "prebuilt.so"):
+        file.touch()
+    folder = stage(load_project(project.root), tmp_path / "stage", None, TerminalProgress()).folder
+    assert [file.name for file in folder.rglob("*.so")] == ["prebuilt.so"]
+    assert "old.so is left out" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("git", [True, False])

@@ -150,6 +150,10 @@ class Rule(Enum):
         "Variants of one package share paths")
     GENERIC_PACKAGE = "generic-package", _W, _W, (
         "The wheel installs a top-level `tests/`, `docs/` or the like")
+    SECRET = "private-file", _E, _E, (
+        "The project's wheel, or any with `--release`, holds a private key, `.env` or the like")
+    EDITOR_FILE = "private-file", _E, _E, (
+        "Such a wheel holds an editor's swap or backup file")
     INCOMPLETE_RELEASE = "incomplete-release", _E, _E, (
         "With `--release`, a wheel is missing, is of another version, or does not pin its library")
     NO_PROJECT = "incomplete-release", _W, _W, (

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from splitwheel.audit import gpus, hygiene, loading, own, pins, release, report, size, tags
+from splitwheel.audit import gpus, hygiene, loading, own, pins, private, release, report, size, tags
 from splitwheel.audit.findings import ordered
 from splitwheel.audit.index import Index
 from splitwheel.audit.linkage import Linkage
@@ -51,6 +51,8 @@ def audit(inputs: Sequence[str], options: Options, progress: Progress = SILENT) 
             findings += size.check(scanned, budget, release=options.release)
             findings += tags.check(scanned, linkage)
             findings += hygiene.check(scanned, linkage)
+            if options.release or scanned.is_own:
+                findings += private.check(scanned)
             if project and scanned.is_own:
                 findings += own.check(scanned, linkage, project)
             described.append(report.describe(scanned, linkage, budget, options.machine.sm))

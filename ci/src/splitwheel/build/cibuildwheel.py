@@ -8,7 +8,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from splitwheel import cache, process, tools
+from splitwheel import cache, git, process, tools
 from splitwheel.build.stage import Stage
 from splitwheel.errors import InputError
 from splitwheel_backend.install import resources
@@ -100,6 +100,7 @@ def hand_over(
     package = target.project.thin if library else target.project.library
     arguments = ["--platform", system, "--archs", "native"]
     folder = os.path.join(".", package.folder.relative_to(stage.folder))
+    settings |= git.boundary(stage.folder.parent)
     return Invocation([*arguments, folder], stage.folder, tools.environment() | settings)
 
 

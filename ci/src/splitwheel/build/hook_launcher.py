@@ -22,6 +22,11 @@ def main() -> int:
         cache.parent.mkdir(parents=True, exist_ok=True)
         cache.symlink_to(mounted)
 
+    # The stage's git repositories borrow their objects from the checkout.
+    for file in private.parent.glob("**/.git/objects/info/alternates"):
+        if not os.path.isdir(objects := file.read_text().strip()) and os.path.isdir("/host"):
+            file.write_text(f"/host{objects}\n")
+
     tools = private / "venv"
     python = tools / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
     if not (tools / ".complete").exists():

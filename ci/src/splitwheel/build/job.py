@@ -6,7 +6,7 @@ import zipfile
 from pathlib import Path
 
 from splitwheel import cache, toolkit, tools
-from splitwheel.build.workfolder import emptied
+from splitwheel.build import compiler_cache
 from splitwheel.progress import Progress
 from splitwheel.toolkit.model import Toolchain
 from splitwheel_backend.model import requirements
@@ -30,12 +30,8 @@ def job_for(
     environment = toolchain.variables | tools.cmake_settings()
     if target.platform.system != "win32" or not target.platform.is_native:
         environment |= _without_build_paths(environment)
-    if use_cache:
-        environment["CPM_SOURCE_CACHE"] = cache.for_tool("CPM_SOURCE_CACHE", "cpm")
-    if use_cache and toolchain.ccache:
-        environment["CCACHE_DIR"] = cache.for_tool("CCACHE_DIR", "ccache")
-        for language in ("C", "CXX", "CUDA"):
-            environment[f"CMAKE_{language}_COMPILER_LAUNCHER"] = str(toolchain.ccache)
+    if toolchain.ccache:
+        environment |= compiler_cache.environment(toolchain.ccache, use_cache=use_cache)
     if library:
         prefixes = [str(_unpacked(library, target)), _inherited("CMAKE_PREFIX_PATH", environment)]
         environment["CMAKE_PREFIX_PATH"] = os.pathsep.join(filter(None, prefixes))
@@ -52,7 +48,7 @@ def job_for(
 
 def _unpacked(library: Path, target: LibraryBuild) -> Path:
     """The thin wheel is built against this very file: unpacked, so that no index has a say."""
-    folder = emptied(target.project.root / PRIVATE_FOLDER / "library")
+    folder = cache.emptied(target.project.root / PRIVATE_FOLDER / "library")
     with zipfile.ZipFile(library) as wheel:
         wheel.extractall(folder)
     return folder / target.package.module

@@ -1,7 +1,6 @@
 """Builds one wheel on this machine, by calling the package's backend."""
 
 import dataclasses
-import json
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,7 +9,7 @@ from pathlib import Path
 
 import build
 
-from splitwheel import cache, installer, process, tools
+from splitwheel import git, installer, process, tools
 from splitwheel.build.stage import Stage
 from splitwheel.build.workfolder import WorkFolder
 from splitwheel.errors import InputError, SplitwheelError
@@ -20,8 +19,6 @@ from splitwheel_backend.model.builds import Build
 from splitwheel_backend.model.job import Job
 from splitwheel_backend.model.projects import Package
 
-# CMake reads these once and remembers them, so a change calls for a new build folder.
-_REMEMBERED = ("CMAKE_", "SKBUILD_", "CUDA", "NVCC_", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS")
 _NINJA_STATUS = re.compile(r"\[(\d+)/(\d+)\] ")
 
 
@@ -34,35 +31,27 @@ class Builder:
 
     def build_wheel(self, wanted: Build, job: Job, log: Path) -> Path:
         """Returns the wheel as the backend made it, not yet repaired."""
-        downloads = {"FETCHCONTENT_BASE_DIR": self.work.downloads.as_posix()}
+        downloads = {"FETCHCONTENT_BASE_DIR": self.work.downloads.folder.as_posix()}
         job = dataclasses.replace(
             job, build_dir=str(self.work.build), defines=downloads | job.defines
         )
         jobs.write(job, self.stage.project.root, self.job_schema)
-        remembered = {
-            name: value
-            for name, value in tools.environment().items()
-            if name.startswith(_REMEMBERED)
-        }
-        settings = json.dumps([dataclasses.asdict(job), remembered], sort_keys=True)
-
         with _explained(wanted.package):
             # As any front end does: install what is listed, then what the backend asks for.
             requirements = build.ProjectBuilder(wanted.package.folder).build_system_requires
             venv = self._venv(requirements)
             requirements |= self._front_end(wanted, venv, log).get_requires_for_build("wheel")
-            venv = self._venv(requirements)
-            name = f"{wanted.distribution}-{wanted.library.platform.name}"
-            fingerprint = cache.digest(self.stage.fingerprint, str(venv), settings)
-            with self.work.build_folder(name, fingerprint):
-                front_end = self._front_end(wanted, venv, log)
-                return Path(front_end.build("wheel", self.work.fresh("raw")))
+            front_end = self._front_end(wanted, self._venv(requirements), log)
+            return self.work.downloads.around(
+                lambda: Path(front_end.build("wheel", self.work.fresh("raw")))
+            )
 
     def _venv(self, requirements: set[str]) -> Path:
         return installer.cached_venv("build requirements", sorted(requirements), self.progress)
 
     def _front_end(self, wanted: Build, venv: Path, log: Path) -> build.ProjectBuilder:
         environment = tools.environment(installer.scripts_of(venv)) | {
+            **git.boundary(self.work.folder),
             "CCACHE_STATSLOG": str(stats_file(self.work)),
             "NINJA_STATUS": "[%f/%t] ",
             "TMPDIR": str(self.work.fresh("tmp")),

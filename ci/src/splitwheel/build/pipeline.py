@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from splitwheel import tools
-from splitwheel.build import backend, cibuildwheel, job, local, output, workfolder
+from splitwheel.build import backend, cibuildwheel, contents, job, local, output, workfolder
 from splitwheel.build.repair import repair
 from splitwheel.build.stage import stage
 from splitwheel.progress import Progress
@@ -48,15 +48,19 @@ def build(
     results: list[Built] = []
     with workfolder.of(project, progress) as work:
         if not options.use_cache:
-            work.forget()
-        for target in targets:
-            for wanted in target.all_builds:
-                requirements.of(wanted)  # a mistake here should stop us before compiling
-        staged = stage(project, work.sources, supplied.changes)
-        work.expect_patches(staged.patches)
+            work.downloads.forget()
+        work.downloads.forget_unpinned()
+        every_build = [wanted for target in targets for wanted in target.all_builds]
+        # A mistake in the requirements should stop us before compiling.
+        for warning in dict.fromkeys(
+            w for wanted in every_build for w in requirements.lost(wanted)
+        ):
+            progress.warn(warning)
         tools.venv("build-tools", progress)
-        builder = local.Builder(staged, work, supplied.job_schema, progress)
         for target in targets:
+            # Anew for each, as some projects write into their sources.
+            staged = stage(project, work.sources, supplied.changes, progress)
+            builder = local.Builder(staged, work, supplied.job_schema, progress)
             staged_target = dataclasses.replace(target, project=staged.project)
             pair = _Pair(staged_target, builder, options).build()
             wheels = [built.wheel for built in pair]
@@ -87,6 +91,7 @@ class _Pair:
         with self.progress.step(f"Building {name} for {self.target.platform.name}"):
             route = self._with_cibuildwheel if self.options.cibuildwheel else self._locally
             wheel = route(wanted, library, log)
+        contents.check(wheel, wanted, self.builder.stage, self.progress)
         text = stats.read_text(encoding="utf-8", errors="replace")
         with log.open("a", encoding="utf-8") as file:
             file.write(f"\nCompiler cache:\n{text}")

@@ -1,111 +1,173 @@
 """Copies a project out of its checkout, because rapids-build-backend edits files in place."""
 
-import filecmp
+import glob
 import os
-import re
-import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from splitwheel import cache
-from splitwheel.sources import copy_link, files_of
+from splitwheel import cache, git, private_files, sources
+from splitwheel.errors import InputError
+from splitwheel.progress import SILENT, Progress
+from splitwheel.sources import Source
 from splitwheel_backend.model import projects
 from splitwheel_backend.model.projects import Package, Project
-
-_CONFIGURATION = (".cmake", ".in", "CMakeLists.txt", ".toml", "dependencies.yaml", "VERSION")
-_PATCH = re.compile(r"(^|/)patch(es)?/|\.(patch|diff)$")
 
 
 @dataclass(frozen=True)
 class Stage:
     folder: Path
     project: Project  # the copy
-    # Changes with the list of files, and with any file that CMake's cache may remember.
-    fingerprint: str
-    # Changes with the patches, which CMake applies to a download only once.
-    patches: str
+    untracked: list[Path]  # the checkout's files that were copied although git does not track them
 
 
 def stage(
-    project: Project, folder: Path, changes: Mapping[Path, bytes | None] | None = None
+    project: Project,
+    folder: Path,
+    changes: Mapping[Path, bytes | None] | None = None,
+    progress: Progress = SILENT,
 ) -> Stage:
-    """Make `folder` mirror the project. Files that did not change keep their times.
+    """Make `folder` a new copy of the project, in which git answers as in the checkout.
 
     `changes` gives other content for some of the project's paths, or None to leave one out.
     """
-    trees = [project.root, *_named_paths(project.library), *_named_paths(project.thin)]
-    base = Path(os.path.commonpath(trees))
-    files = {file.relative_to(base): file for tree in trees for file in files_of(tree)}
+    trees = [project.root, *(path for package in project.packages for path in _trees(package))]
+    found = _choose(project, trees, progress)
+    checkouts = sources.checkouts_of(found.values())
+    base = sources.common_base([*trees, *found], checkouts)
     # These are staged even if git ignores them.
     always = [project.root / projects.VERSION, project.root / projects.DEPENDENCIES]
     always += [package.file for package in project.packages]
-    contents = {file: file.read_bytes() for file in always} | dict(changes or {})
-    files |= {file.relative_to(base): file for file in contents}
-    files = {name: file for name, file in files.items() if contents.get(file, b"") is not None}
+    contents = {file: file.read_bytes() for file in always if file.exists()} | dict(changes or {})
+    files = {file for file in (*found, *contents) if contents.get(file, b"") is not None}
     # A link with staged files beneath it must become a folder, or we would write through it.
-    for parent in {parent for name in files for parent in name.parents}:
-        files.pop(parent, None)
+    files -= {parent for file in files for parent in file.parents}
 
-    _remove_all_but(folder, set(files))
-    for name, file in sorted(files.items()):
-        copy = folder / name
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        if (content := contents.get(file)) is not None:
-            _write_if_changed(copy, content)
-        elif file.is_symlink():
-            copy_link(file, copy, base)
-        else:
-            _copy_if_changed(file, copy)
-
-    staged = [folder / name for name in sorted(files)]
-    patches = _digest(file for file in staged if _PATCH.search(file.relative_to(folder).as_posix()))
-    settings = _digest(file for file in staged if file.name.endswith(_CONFIGURATION))
-    # A link that points elsewhere changes no file's time.
-    layout = [(file, file.is_symlink() and file.readlink()) for file in staged]
-    fingerprint = cache.digest(patches, settings, ascii(layout))
-    return Stage(
-        folder, projects.load(folder / project.root.relative_to(base)), fingerprint, patches
+    sources.copy_files(
+        {file for file in files if file.exists() or file.is_symlink()}, base, cache.emptied(folder)
     )
+    for file, content in contents.items():
+        if content is not None:
+            copy = folder / file.relative_to(base)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.unlink(missing_ok=True)  # it may be a link into the checkout
+            copy.write_bytes(content)
+    for checkout in checkouts:
+        git.mirror(checkout, folder / checkout.relative_to(base))
+    untracked = [path for path, source in found.items() if checkouts and not source.is_tracked]
+    return Stage(folder, projects.load(folder / project.root.relative_to(base)), untracked)
 
 
-def _digest(files: Iterable[Path]) -> str:
-    return cache.digest(*(ascii(file.read_bytes()) for file in files if file.is_file()))
+def _choose(project: Project, trees: list[Path], progress: Progress) -> dict[Path, Source]:
+    found: dict[Path, Source] = {}
+    left_out: dict[Path, str] = {}
+    for tree in _outermost(trees):
+        found |= {source.path: source for source in sources.listed(tree)}
+    for tree in trees:  # such as a linked folder, or one that git ignores as a whole
+        if not any(path != tree and path.is_relative_to(tree) for path in found):
+            found = {source.path: source for source in sources.listed(tree)} | found
+    if not sources.checkouts_of(found.values()):
+        left_out |= dict.fromkeys(_ignored_in_packages(project, found), "a .gitignore matches it")
+
+    asked = [path for package in project.packages for path in _asked_for(package)]
+    for path in asked:
+        # A folder around the project is its repository, whose ignored files nobody wants.
+        if not project.root.is_relative_to(path):
+            for file in sources.walk(path) if path.is_dir() else [path]:
+                found.setdefault(file, Source(file))
+                left_out.pop(file, None)
+    for path, source in found.items():
+        if not path.exists() and _is_in_a_package(project, path):
+            raise InputError(f"{path} is a link to nothing.", "Make its target, or remove it.")
+        if not source.is_tracked and path not in asked and path.is_file():
+            name = path.relative_to(os.path.commonpath([project.root, path]))
+            if kind := private_files.kind_of(name, path.stat().st_size, path.read_bytes):
+                left_out[path] = f"it is untracked, and seems to be {kind}"
+    for path, why in left_out.items():
+        if _is_in_a_package(project, path):
+            progress.warn(f"{path} is left out: {why}. `extra-sources` can ask for it.")
+    # scikit-build-core would apply a .gitignore again, to committed files too.
+    return {p: s for p, s in found.items() if p not in left_out and p.name != ".gitignore"}
 
 
-def _named_paths(package: Package) -> list[Path]:
+def _outermost(trees: list[Path]) -> list[Path]:
+    return [tree for tree in dict.fromkeys(trees) if set(tree.parents).isdisjoint(trees)]
+
+
+def _ignored_in_packages(project: Project, found: Mapping[Path, Source]) -> list[Path]:
+    """Outside git, an ignored file may be needed to compile, but it is no part of a package."""
+    if not any(path.name == ".gitignore" for path in found):
+        return []
+    ignored = git.ignored_outside_git(project.root)
+    return [path for path in ignored if path in found and _is_in_a_package(project, path)]
+
+
+def _is_in_a_package(project: Project, path: Path) -> bool:
+    folders = (folder for item in project.packages for folder in python_packages(item).values())
+    return any(map(path.is_relative_to, folders))
+
+
+def python_packages(package: Package) -> dict[str, Path]:
+    """`wheel.packages`: each one's path in the wheel, and where it is taken from."""
+    named = package.tool("scikit-build").get("wheel", {}).get("packages", [])
+    if not isinstance(named, dict):
+        named = {Path(entry).name: entry for entry in named}
+    return {name: _path(package, entry) for name, entry in named.items()}
+
+
+def _trees(package: Package) -> list[Path]:
     """What a package builds from by a relative path, which may lie outside the project."""
     settings = package.tool("scikit-build")
     wheel = settings.get("wheel", {})
     packages = wheel.get("packages", [])
+    required = {
+        "tool.scikit-build.cmake.source-dir": [settings.get("cmake", {}).get("source-dir", ".")],
+        "tool.splitwheel.extra-sources": package.tool("splitwheel").get("extra-sources", ()),
+    }
+    for key, entries in required.items():
+        for entry in entries:
+            if not _path(package, entry).exists():
+                raise InputError(
+                    f"{key} in {package.file} names {entry!r}, which does not exist.",
+                    f"Give a path from {package.folder}. If it is generated, generate it first.",
+                )
     named = [
-        settings.get("cmake", {}).get("source-dir", "."),
+        *(entry for entries in required.values() for entry in entries),
+        # CMake may make these. The finished wheel is checked for them.
         *(packages.values() if isinstance(packages, dict) else packages),
         *wheel.get("force-include", ()),
-        *package.tool("splitwheel").get("extra-sources", ()),
     ]
-    relative = [entry for entry in named if not Path(entry).is_absolute()]
-    paths = [Path(os.path.normpath(package.folder / entry)) for entry in relative]
+    paths = [_path(package, entry) for entry in named if not Path(entry).is_absolute()]
     return [path for path in paths if path.exists()]
 
 
-def _remove_all_but(folder: Path, kept: set[Path]) -> None:
-    for parent, folders, files in os.walk(folder, topdown=False):
-        for path in (Path(parent, name) for name in (*files, *folders)):
-            if path.is_symlink() or (path.is_file() and path.relative_to(folder) not in kept):
-                path.unlink()
-            elif path.is_dir() and not any(path.iterdir()):
-                path.rmdir()
+def _asked_for(package: Package) -> Iterator[Path]:
+    """What the settings name for its own sake, and so is staged whatever git says of it."""
+    settings, metadata = package.tool("scikit-build"), package.pyproject["project"]
+    readme = metadata.get("readme")
+    named = [
+        *package.tool("splitwheel").get("extra-sources", ()),
+        *settings.get("wheel", {}).get("force-include", ()),
+        *filter(None, [readme.get("file") if isinstance(readme, dict) else readme]),
+    ]
+    patterns = [*settings.get("sdist", {}).get("include", ()), *metadata.get("license-files", ())]
+    for pattern in patterns:
+        # As in .gitignore, whose syntax sdist.include has, a bare name matches at any depth.
+        pattern = pattern.lstrip("/") if "/" in pattern.rstrip("/") else f"**/{pattern}"
+        matches = {*glob.glob(pattern, root_dir=package.folder, recursive=True)}
+        if matches and pattern.startswith("**/"):
+            matches &= _names_beneath(package.folder)
+        named += sorted(matches)
+    paths = (_path(package, entry) for entry in named if not Path(entry).is_absolute())
+    return (path for path in paths if path.exists())
 
 
-def _write_if_changed(file: Path, content: bytes) -> None:
-    if not file.is_file() or file.read_bytes() != content:
-        file.write_bytes(content)
+def _names_beneath(folder: Path) -> set[str]:
+    """Files and folders, as glob spells them, but for those of environments and build folders."""
+    files = [file.relative_to(folder) for file in sources.walk(folder)]
+    parents = {parent for file in files for parent in file.parents}
+    return {*map(str, (*files, *parents)), *(f"{parent}{os.sep}" for parent in parents)}
 
 
-def _copy_if_changed(file: Path, copy: Path) -> None:
-    filecmp.clear_cache()
-    if not copy.is_file() or not filecmp.cmp(file, copy, shallow=False):
-        shutil.copyfile(file, copy)
-    # Modes go into the wheel, so they must not depend on the checkout's umask.
-    copy.chmod(0o755 if file.stat().st_mode & 0o100 else 0o644)
+def _path(package: Package, entry: str) -> Path:
+    return Path(os.path.normpath(package.folder / entry))

@@ -9,14 +9,14 @@ from typing import Annotated
 
 import typer
 
-from splitwheel import cache
+from splitwheel import cache, process
 from splitwheel.cli.options import VerboseOption
-from splitwheel.cli.output import print_error, say
-from splitwheel.errors import SplitwheelError
+from splitwheel.cli.output import flush, print_error, say
+from splitwheel.errors import InputError, SplitwheelError
 from splitwheel_backend.model.version import VERSION
 
 # Each is a module of this package with a function of the same name.
-_VERBS = ("build", "verify", "audit", "init", "toolkit", "matrix", "hook")
+_VERBS = ("build", "verify", "audit", "init", "toolkit", "matrix", "cache", "hook")
 
 
 def _app(arguments: list[str]) -> typer.Typer:
@@ -54,23 +54,48 @@ def _show_version(is_asked: bool) -> None:
         raise typer.Exit
 
 
-def _exit_on_signal(number: int, _frame: FrameType | None) -> None:
-    # An exception, unlike the default action, stops our children and removes partial files.
-    raise SystemExit(128 + number)
+class _Stopped(BaseException):
+    """An exception, unlike a signal's default action, removes partial files on its way out."""
+
+
+def _stop(number: int, _frame: FrameType | None) -> None:
+    process.stop_all()
+    raise _Stopped(number)
 
 
 def _explain(error: OSError) -> SplitwheelError:
     if error.errno == errno.ENOSPC:
-        remedy = f"Free some space, or move the cache ({cache.root()}) with SPLITWHEEL_CACHE."
+        remedy = (
+            "Free some space, for example with `splitwheel cache clean`, "
+            f"or move the cache ({cache.root()}) with SPLITWHEEL_CACHE."
+        )
+    elif error.filename and str(error.filename).startswith(str(cache.root())):
+        remedy = "That is in the cache. Set SPLITWHEEL_CACHE to a folder that you can write to."
     else:
         remedy = "Check the path and its permissions, then run the command again."
     return SplitwheelError(str(error), remedy)
 
 
-def main() -> None:
-    signal.signal(signal.SIGTERM, _exit_on_signal)
+def _run() -> None:
+    if sys.stdout is None:
+        raise InputError("Standard output is closed.", "To discard it, send it to /dev/null.")
     try:
         _app(sys.argv[1:])(prog_name="splitwheel")
+    finally:
+        flush()
+
+
+def main() -> None:
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        # A shell has background jobs ignore SIGINT, and nohup does that to SIGHUP.
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _stop)
+    try:
+        _run()
+    except _Stopped as stopped:
+        (number,) = stopped.args
+        print_error(SplitwheelError(f"Interrupted by {signal.Signals(number).name}."))
+        sys.exit(128 + number)
     except (SplitwheelError, OSError) as caught:
         error = _explain(caught) if isinstance(caught, OSError) else caught
         print_error(error)

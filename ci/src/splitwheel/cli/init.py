@@ -63,7 +63,7 @@ def init(
     _verbose: VerboseOption = False,
 ) -> None:
     """Wrap a CMake library in a library package and a thin package, or refresh managed files."""
-    from splitwheel.init import create, managed, request
+    from splitwheel.init import changes, create, managed, request
 
     given = {
         "NAME": name is not None,
@@ -79,6 +79,8 @@ def init(
         "--force": force,
     }
     used = {option for option, value in given.items() if value}
+    if not check and changes.recover(folder or project):
+        TerminalProgress().warn("An earlier init was killed halfway. Its changes were undone.")
     if check and used <= _CHECK:
         _report_check(managed.check(project))
     elif update and used <= _UPDATE:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -42,6 +43,17 @@ def print_json(document: object) -> None:
     sys.stdout.write(json.dumps(document, indent=2) + "\n")
 
 
+def flush() -> None:
+    """Raises OSError if the results cannot be written. Python would only complain as it exits."""
+    try:
+        sys.stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise
+        raise SystemExit(1) from None  # quietly, as after `| head`
+
+
 def print_error(error: SplitwheelError) -> None:
     err.print(Text.assemble(("error: ", "bold red"), printable(error.message)), soft_wrap=True)
     if error.remedy:
@@ -66,6 +78,7 @@ class TerminalProgress(Progress):
     def __init__(self) -> None:
         self._steps: list[tuple[str, Status | None]] = []
         self._last_line = 0.0
+        self._warned: set[str] = set()
 
     @contextmanager
     def step(self, title: str) -> Iterator[None]:
@@ -93,4 +106,7 @@ class TerminalProgress(Progress):
             err.print(f"...  {text}", soft_wrap=True)
 
     def warn(self, message: str) -> None:
+        if message in self._warned:  # each variant would say it again
+            return
+        self._warned.add(message)
         err.print(Text.assemble(("warning: ", "yellow"), printable(message)), soft_wrap=True)

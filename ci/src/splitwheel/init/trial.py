@@ -6,7 +6,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from splitwheel import cache, process, sources, toolkit, tools
+from splitwheel import cache, git, process, sources, toolkit, tools
 from splitwheel.errors import CommandError, InputError
 from splitwheel.init import cuda, reply
 from splitwheel.init.reply import Survey
@@ -100,14 +100,7 @@ class _Bench:
 
     def _copy(self, tree: Path) -> Path:
         """Some projects write into their sources while they configure."""
-        folder = Path(tempfile.mkdtemp(dir=self.scratch), tree.name)
-        for file in sources.files_of(tree):
-            copy = folder / file.relative_to(tree)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            if file.is_symlink():
-                sources.copy_link(file, copy, tree)
-            else:
-                shutil.copy(file, copy)
+        folder = sources.copy_tree(tree, Path(tempfile.mkdtemp(dir=self.scratch)))
         return folder / self.request.source.relative_to(tree)
 
     def trial(self, variant: str) -> Trial:
@@ -172,7 +165,7 @@ class _Bench:
         release = known.named(variant).toolkit
         chain = toolkit.toolchain(platforms.native(), release, sorted(provided), self.progress)
         environment = tools.environment(*chain.path) | chain.variables
-        environment["CPM_SOURCE_CACHE"] = cache.for_tool("CPM_SOURCE_CACHE", "cpm")
+        environment |= git.boundary(self.scratch)
         settings: Defines = {
             **LIBRARY_DEFINES,
             "CMAKE_BUILD_TYPE": "Release",

@@ -6,6 +6,7 @@ python conda_install.py REQUEST
 import asyncio
 import json
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -38,6 +39,9 @@ async def install(
         platforms=[rattler.Subdir(subdir), "noarch"],
         virtual_packages=virtual,
     )
+    for package in Path(downloads, "packages").glob("*/"):
+        if package.name in {f"{r.name.normalized}-{r.version}-{r.build}" for r in records}:
+            _drop_if_damaged(package)
     await rattler.install(
         records,
         folder,
@@ -46,6 +50,18 @@ async def install(
         execute_link_scripts=False,
         show_progress=False,
     )
+
+
+def _drop_if_damaged(package: Path) -> None:
+    """rattler trusts an unpacked package, and would fail on it again and again."""
+    try:
+        paths = json.loads((package / "info/paths.json").read_bytes())["paths"]
+        names = ["info/index.json", *(entry["_path"] for entry in paths)]
+        if all(os.path.lexists(package / name) for name in names):
+            return
+    except (OSError, ValueError):
+        pass
+    shutil.rmtree(package, ignore_errors=True)
 
 
 if __name__ == "__main__":

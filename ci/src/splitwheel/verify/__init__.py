@@ -2,7 +2,6 @@
 
 import os
 import sys
-import tempfile
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -54,10 +53,8 @@ def _perform(
 ) -> list[Run]:
     usual, *more = map(hosts.native, (python, *more_pythons))
     # In the cache rather than /tmp, so that uv can link NVIDIA's large files instead of copying.
-    parent = cache.root() / "verify"
-    parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as folder:
-        session = Session(Path(folder), found)
+    with cache.scratch("verify") as folder:
+        session = Session(folder, found)
         schedule = Schedule(usual, more, session.scratch, progress, provision=provision)
         planned = {pair: list(schedule.of(pair)) for pair in found}
         workers = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))

@@ -64,6 +64,9 @@ class Environment:
             *(f"--only-binary={requirement.name}" for requirement in nvidia),
             *("--", name, *(map(str, nvidia) if self.lowest else ())),
         ]
+        # First and past uv's cache, which would keep a copy of every build that is verified.
+        ours = [wheel.name for wheel in self.pair.wheels]
+        self._install(["--no-cache", "--no-deps", "-c", self._constraints.as_uri(), "--", *ours])
         # Finding the index out of reach takes seconds, so remember it.
         if not (self._session.index_is_down and self._install_from_cache(arguments)):
             try:

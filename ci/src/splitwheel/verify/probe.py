@@ -11,6 +11,7 @@ import importlib
 import json
 import os
 import sys
+from collections.abc import AsyncGenerator, Awaitable, Generator
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from operator import attrgetter
 from types import ModuleType
@@ -108,6 +109,21 @@ def describe(name: str, pythons_own: set[str], drivers_own: set[str]) -> dict[st
     return {"name": os.path.basename(name), "path": path, "place": place}
 
 
+def run_smoke_test(entry_point: str, *, gpu: bool) -> None:
+    module, _, attribute = entry_point.partition(":")
+    test = attrgetter(attribute.strip())(importlib.import_module(module.strip()))
+    result = test(gpu=gpu)
+    # Calling any of these runs none of the body.
+    if isinstance(test, type) or isinstance(result, Awaitable | Generator | AsyncGenerator):
+        getattr(result, "close", bool)()
+        sys.exit(
+            f"{entry_point} never ran: calling it only made an object of the type "
+            f"{type(result).__name__}. Make it a plain function."
+        )
+    if result is False:
+        sys.exit(f"{entry_point} returned False.")
+
+
 def main(request_file: str, answer_file: str) -> None:
     if sys.platform != "win32":  # where it would also report exceptions that are handled
         faulthandler.enable()
@@ -122,8 +138,7 @@ def main(request_file: str, answer_file: str) -> None:
 
     drivers_own = start_driver(request["driver"]) if request["gpu"] else set()
     for entry_point in request["smoke_tests"]:
-        module, _, attribute = entry_point.partition(":")
-        attrgetter(attribute.strip())(importlib.import_module(module.strip()))(gpu=request["gpu"])
+        run_smoke_test(entry_point, gpu=request["gpu"])
 
     libraries = [describe(name, pythons_own, drivers_own) for name in loaded_libraries()]
     with open(answer_file, "w", encoding="utf-8") as file:

@@ -64,6 +64,11 @@ class Report:
         if failed := self.with_status("failed"):
             titles = ", ".join(dict.fromkeys(run.pair.title for run in failed))
             return SplitwheelError(f"{len(failed)} of {len(self.runs)} runs failed: {titles}.")
+        if not self.with_status("passed"):
+            return SplitwheelError(
+                "No run could be done on this machine, so nothing was verified.",
+                "Supply what the runs lack, or verify on a machine that has it.",
+            )
         if strict and (skipped := self.with_status("skipped")):
             return SplitwheelError(
                 f"{len(skipped)} of {len(self.runs)} runs could not be done, and --strict "

@@ -44,7 +44,7 @@ def test_rebuilds_are_never_stale_and_compile_only_what_changed(project, tmp_pat
 
     project.append("plain/src/plain/__init__.py", "# edited\n")
     table = project.build("cpu").stdout
-    assert re.search(r"libplain_cpu.* s +0 +0 ", table), table
+    assert re.search(r"libplain_cpu.* s +0 +[1-9]", table), table
     assert b"# edited" in zipfile.ZipFile(project.wheels()[1]).read("plain/__init__.py")
 
 

@@ -66,9 +66,8 @@ def test_a_second_variant_fetches_and_compiles_no_host_code(tmp_path, server, po
         assert sorted(counters) == ["fetcher.c", "third.c"]
         assert all(re.search(rf"{outcome}$", each, re.MULTILINE) for each in counters.values())
 
-    (project.library / "third.patch").touch()
     project.build("cpu")
-    assert len(requests) == 2, "a download is patched once, so a new patch needs a new download"
+    assert len(requests) == 1, "an archive with a hash is kept for the next run too"
 
 
 @pytest.mark.slow

@@ -10,9 +10,7 @@ from uv import find_uv_bin
 
 import support
 from splitwheel import toolkit
-from splitwheel.build.stage import stage
 from splitwheel_backend.model import platforms
-from splitwheel_backend.model.projects import load as load_project
 from support import projects
 
 SMOKE = "from pkg._smoke import main; main(gpu=False)"
@@ -29,7 +27,7 @@ def commit(folder):
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):
     """The working tree, with its uncommitted changes, as a git URL."""
-    return commit(stage(load_project(support.ROOT), tmp_path_factory.mktemp("repository")).folder)
+    return commit(projects.copy_of_this_checkout(tmp_path_factory.mktemp("repository")))
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +98,7 @@ def test_the_backend_says_why_it_cannot_build(env, remove, hook, words, no_nvcc,
 
 @pytest.mark.slow
 def test_editable_installs_follow_the_sources(no_nvcc, tmp_path):
-    checkout = stage(load_project(support.ROOT), tmp_path / "checkout").folder
+    checkout = projects.copy_of_this_checkout(tmp_path / "checkout")
     venv = support.Venv.create(tmp_path / "venv").install("numpy")
     named = [f"--editable={name}-cpu @ {(checkout / name).as_uri()}" for name in ("libpkg", "pkg")]
     venv.install_with("uv", *named, env=no_nvcc)

@@ -49,17 +49,19 @@ def test_a_killed_build(project, tmp_path, number):
     before = snapshot(project.root)
     build = paused(project.command("cpu"), tmp_path)
     descendants = psutil.Process(build.pid).children(recursive=True)
-    if number == signal.SIGKILL:
-        os.killpg(build.pid, number)
-    else:
-        build.terminate()  # only splitwheel itself, which must stop the rest
+    build.send_signal(number)  # to splitwheel alone
+
+    def survivors():
+        alive = psutil.wait_procs(descendants, timeout=3)[1]
+        return [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
+
     assert build.wait() != 0
-    alive = psutil.wait_procs(descendants, timeout=3)[1]
-    assert [each for each in alive if each.status() != psutil.STATUS_ZOMBIE] == []
+    assert bool(survivors()) == (number == signal.SIGKILL)
     assert snapshot(project.root) == before
     assert list(project.out.iterdir()) == []
 
     project.build("cpu")
+    assert survivors() == [], "they would write into the next build"
     assert [wheel.name.split("-")[0] for wheel in project.wheels()] == ["libhalt_cpu", "halt_cpu"]
 
 

@@ -15,9 +15,8 @@ import pytest
 import yaml
 
 import support
-from splitwheel.build.stage import stage
-from splitwheel_backend.model.projects import load as load_project
 from splitwheel_backend.model.settings import PYPI_FILE_LIMIT
+from support import projects
 
 pytestmark = pytest.mark.slow
 
@@ -31,7 +30,7 @@ NOT_BUILT_HERE = [(r', "macos-arm64"', ""), (r', "win-amd64"\]\ntoolkit', "]\nto
 @pytest.fixture
 def checkout(tmp_path):
     """This project, less the platforms that need MSVC or macOS, with its wheels in dist/."""
-    root = stage(load_project(support.ROOT), tmp_path / "checkout").folder
+    root = projects.copy_of_this_checkout(tmp_path / "checkout")
     settings = root / "libpkg/pyproject.toml"
     for pattern, replacement in NOT_BUILT_HERE:
         settings.write_text(re.sub(pattern, replacement, settings.read_text()))

@@ -69,6 +69,13 @@ def test_sound_pair_passes_though_python_loads_system_libraries(dist):
     assert ours.path.endswith("/site-packages/libtiny/lib/libtiny.so.1")
 
 
+@pytest.mark.parametrize("body", ["yield", "return __import__('asyncio').sleep(0)"])
+def test_a_smoke_test_whose_body_never_runs(dist, body):
+    library_wheel(dist)
+    thin_wheel(dist, smoke=body)
+    assert "never ran" in failure(dist)
+
+
 def test_library_wheel_alone(dist):
     library_wheel(dist)
     assert check(dist)["newest"].passed == ["install", "import", "origins", "doctor"]

@@ -2,8 +2,12 @@
 
 import json
 import socket
+import subprocess
 import sys
+import time
+from pathlib import Path
 
+import psutil
 import pytest
 
 import support
@@ -41,6 +45,33 @@ def test_reports_skips_and_strict_fails_on_them(dist):
     assert strict.returncode == 1
     assert json.loads(strict.stdout)["ok"] is False
     assert "--strict allows no skip" in strict.stderr
+
+
+def test_no_run_at_all_is_no_success(dist):
+    library_wheel(dist, platform="macos-arm64")
+    thin_wheel(dist)
+    result = support.splitwheel("verify", dist, "--json", check=False)
+    assert (result.returncode, json.loads(result.stdout)["ok"]) == (1, False)
+    assert "nothing was verified" in result.stderr
+
+
+def test_sigterm_ends_it_at_once_and_leaves_nothing(dist, tmp_path):
+    marker = tmp_path / "running"
+    library_wheel(dist)
+    thin_wheel(dist, smoke=f"open({str(marker)!r}, 'w'); __import__('time').sleep(600)")
+    command = [*support.SPLITWHEEL, "verify", dist]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as verify:
+        while not marker.exists():
+            assert verify.poll() is None
+            time.sleep(0.1)
+        children = psutil.Process(verify.pid).children(recursive=True)
+        folders = {Path(child.cwd()) for child in children if "probe.py" in str(child.cmdline())}
+        verify.terminate()
+        said = verify.communicate(timeout=60)[1]
+    assert (verify.returncode, said.splitlines()[-1]) == (143, "error: Interrupted by SIGTERM.")
+    assert psutil.wait_procs(children, timeout=10)[1] == []
+    assert {folder.parent.exists() for folder in folders} == {False}
+    assert list(tmp_path.glob("uv/**/libtiny.so.1")) == [], "no copy stays in uv's cache"
 
 
 def test_a_library_that_needs_a_newer_glibc(dist):

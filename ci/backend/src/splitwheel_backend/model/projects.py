@@ -9,7 +9,7 @@ from typing import Any, Literal
 import pydantic
 from packaging.utils import canonicalize_name
 
-from splitwheel_backend.model import files, names, settings, variants
+from splitwheel_backend.model import files, names, settings, shapes, variants
 from splitwheel_backend.model.errors import InputError
 from splitwheel_backend.model.settings import Settings
 from splitwheel_backend.model.variants import Variant
@@ -159,6 +159,7 @@ def _package(role: Role, folder: Path, reader: files.Reader) -> Package:
             f"If none is running, move {original} back over it.",
         )
     pyproject = files.toml(file, reader)
+    shapes.check_pyproject(file, pyproject)
     name = pyproject.get("project", {}).get("name")
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", name):
         raise InputError(

@@ -3,26 +3,25 @@
 import copy
 import dataclasses
 import functools
-import json
 import tempfile
 import tomllib
 import warnings
 from dataclasses import dataclass
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
-import jsonschema
 import rapids_dependency_file_generator as generator
 import yaml
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from splitwheel_backend.model import files, providers, pythons
+from splitwheel_backend.model import dependency_file, files, providers, pythons
 from splitwheel_backend.model.builds import Build, LibraryBuild
 from splitwheel_backend.model.errors import InputError
 from splitwheel_backend.model.projects import DEPENDENCIES
 from splitwheel_backend.model.providers import NvidiaProvider
+
+_Lists = dict[tuple[str, str | None], list[str]]  # by table and key of pyproject.toml
 
 _EXTRAS = "project.optional-dependencies"
 # rapids-build-backend sets `arch` to that of this machine, which is wrong for a cross build.
@@ -47,20 +46,65 @@ class Required:
 
 
 def of(build: Build) -> Requirements:
-    package, root = build.package, build.library.project.root
-    metadata = package.pyproject["project"]
-    lists: dict[tuple[str, str | None], list[str]] = {
+    lists = _written(build) | _generated(build)
+    extras = {key: items for (table, key), items in lists.items() if table == _EXTRAS and key}
+    return Requirements(lists["build-system", None], lists["project", None], extras)
+
+
+def lost(build: Build) -> list[str]:
+    """A warning for each requirement in a generated list that dependencies.yaml does not have."""
+    written, generated = _written(build), _generated(build)
+    project = build.library.project
+    # The list in the file may have been generated for another variant, or for none.
+    config = _config(project.root / DEPENDENCIES, files.read(project.root / DEPENDENCIES))
+    conditional = {
+        _normalised(text)
+        for group in config.dependencies.values()
+        for specific in group.specific
+        for matrix in specific.matrices
+        for text in matrix.packages
+        if isinstance(text, str)
+    }
+    return [
+        f"{build.package.file} lists {text!r} under {'.'.join(filter(None, place))}, but that list "
+        f"is generated from {DEPENDENCIES}, so the wheel does not get it. Add it there, or run "
+        "rapids-dependency-file-generator if it is meant to go."
+        for place, items in generated.items()
+        if place[0] != "build-system"  # front ends read this one as it is written
+        for text in written.get(place, ())
+        if _normalised(text) not in conditional.union(map(_normalised, items))
+    ]
+
+
+def _normalised(text: str) -> Requirement | str:
+    try:
+        return Requirement(text)
+    except InvalidRequirement:
+        return text
+
+
+def _written(build: Build) -> _Lists:
+    package = build.package
+    metadata, rapids = package.pyproject["project"], package.tool("rapids-build-backend")
+    return {
         ("build-system", None): package.pyproject.get("build-system", {}).get("requires", []),
+        ("tool.rapids-build-backend", "requires"): rapids.get("requires", []),
         ("project", None): metadata.get("dependencies", []),
         **{(_EXTRAS, k): v for k, v in metadata.get("optional-dependencies", {}).items()},
     }
-    config = _config(root / DEPENDENCIES, files.read(root / DEPENDENCIES))
-    for key, entry in config.files.items():
-        is_ours = (root / entry.pyproject_dir).resolve() == package.folder
-        if is_ours and entry.extras and generator.Output.PYPROJECT in entry.output:
-            lists[entry.extras.table, entry.extras.key] = _generate(config, key, build.library)
-    extras = {key: items for (table, key), items in lists.items() if table == _EXTRAS and key}
-    return Requirements(lists["build-system", None], lists["project", None], extras)
+
+
+def _generated(build: Build) -> _Lists:
+    folder, file = build.package.folder, build.library.project.root / DEPENDENCIES
+    dependency_file.check(file, document(file), folder, _matrix(build.library)["cuda"])
+    config = _config(file, files.read(file))
+    return {
+        (entry.extras.table, entry.extras.key): _generate(config, key, build.library)
+        for key, entry in config.files.items()
+        if (file.parent / entry.pyproject_dir).resolve() == folder
+        and entry.extras
+        and generator.Output.PYPROJECT in entry.output
+    }
 
 
 def required_providers(build: LibraryBuild) -> list[Required]:
@@ -118,38 +162,21 @@ def for_rapids(build: LibraryBuild) -> tuple[str, str]:
 
 def _matrix(build: LibraryBuild) -> dict[str, str]:
     """The keys by which dependencies.yaml tells variants and platforms apart."""
-    return {"cuda": build.variant.toolkit or "none", "arch": build.platform.os_arch.arch}
+    return {
+        "cuda": build.variant.toolkit or dependency_file.NO_CUDA,
+        "arch": build.platform.os_arch.arch,
+    }
 
 
 def document(file: Path, reader: files.Reader = files.read) -> dict[str, Any]:
     """dependencies.yaml, checked against the generator's schema. Do not change it."""
-    return _document(file, reader(file))
-
-
-@functools.lru_cache(maxsize=1)  # every wheel asks, and checking the schema is slow
-def _document(file: Path, content: bytes) -> dict[str, Any]:
-    schema = json.loads((resources.files(generator) / "schema.json").read_bytes())
-    try:
-        parsed = yaml.safe_load(content)
-        # YAML takes one for part of a word, so a pasted matrix would silently match nothing.
-        if "\\xa0" in ascii(parsed):
-            raise yaml.YAMLError("it holds a no-break space.")
-        # Checked here because the generator prints its complaint and raises a bare one.
-        jsonschema.validate(parsed, schema)
-    except yaml.YAMLError as error:
-        raise InputError(f"{file} is not valid YAML: {error}", files.PLAIN_TEXT) from error
-    except jsonschema.ValidationError as error:
-        raise InputError(
-            f"{file} cannot be used at {error.json_path}: {error.message}.",
-            "Correct it; its format is that of rapids-dependency-file-generator.",
-        ) from error
-    return dict(parsed)
+    return dependency_file.parse(file, reader(file))
 
 
 @functools.lru_cache(maxsize=1)
 def _config(file: Path, content: bytes) -> generator.Config:
     with warnings.catch_warnings(action="ignore"):  # the backend's log has them
-        return generator.parse_config(_document(file, content), file)
+        return generator.parse_config(dependency_file.parse(file, content), file)
 
 
 def _generate(config: generator.Config, key: str, build: LibraryBuild) -> list[str]:

@@ -1,0 +1,32 @@
+"""Sets ccache up so that a hit is always the object that the compiler would write."""
+
+import sys
+from pathlib import Path
+
+from splitwheel import cache
+
+_NVCC_LAUNCHER = Path(__file__).with_name("nvcc_launcher.py")
+
+
+def environment(ccache: Path, *, use_cache: bool) -> dict[str, str]:
+    variables = {
+        # These two modes trust a list of headers, and so miss a new one that shadows another.
+        "CCACHE_NODIRECT": "1",
+        "CCACHE_NODEPEND": "1",
+        "CCACHE_SLOPPINESS": "",
+        # Paths become relative, so that caches at different places share remote storage.
+        "CCACHE_BASEDIR": str(cache.root().resolve()),
+        "CCACHE_ABSSTDERR": "1",
+        "CCACHE_COMPILERCHECK": "content",
+        "CCACHE_DIR": cache.for_tool("CCACHE_DIR", "ccache"),
+        **{f"CMAKE_{name}_COMPILER_LAUNCHER": str(ccache) for name in ("C", "CXX", "CUDA")},
+    }
+    if not use_cache:
+        # It reads and stores nothing. It still runs, since relative paths change __FILE__.
+        return variables | {
+            "CCACHE_RECACHE": "1",
+            "CCACHE_READONLY": "1",
+            "CCACHE_REMOTE_STORAGE": "",
+        }
+    launcher = [sys.executable, "-I", "-S", str(_NVCC_LAUNCHER), str(ccache)]
+    return variables | {"CMAKE_CUDA_COMPILER_LAUNCHER": ";".join(launcher)}

@@ -1,0 +1,37 @@
+"""Files that belong in no wheel. The stage omits untracked ones; the audit refuses the rest."""
+
+import re
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from pathlib import PurePath
+
+SECRET = "a secret"
+EDITOR_FILE = "left by an editor or a file manager"
+
+# Patterns for a file's name, or for that of a folder above it.
+_NAMES = {
+    SECRET: (
+        *(".env", ".env.*", ".envrc", ".netrc", "_netrc", ".pypirc", ".npmrc", ".pgpass"),
+        *(".git-credentials", ".htpasswd", ".ssh", ".aws", ".gnupg", "*.p12", "*.pfx", "*.ppk"),
+        *("id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "id_*_sk", "*.kdbx"),
+    ),
+    EDITOR_FILE: (
+        *("*~", ".*.sw[a-p]", "*.swp", "#*#", ".#*", "*.orig", "*.rej", "*.bak", "._*"),
+        *(".DS_Store", "Thumbs.db", ".idea", ".vscode", ".ipynb_checkpoints"),
+    ),
+}
+_TEMPLATES = (".example", ".sample", ".template")
+# The key's first line too, since code that only parses keys holds the heading.
+_PRIVATE_KEY = re.compile(
+    rb"-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----(\s|\\n)+([\w-]+: [^\n]*\s+)*[A-Za-z0-9+/]{40}"
+)
+_LARGEST_KEY_FILE = 2**15
+
+
+def kind_of(name: PurePath, size: int, read: Callable[[], bytes]) -> str | None:
+    """SECRET or EDITOR_FILE, if the file with this relative path and content is one."""
+    for kind, patterns in _NAMES.items():
+        is_named = any(fnmatchcase(part, pattern) for part in name.parts for pattern in patterns)
+        if is_named and name.suffix not in _TEMPLATES:
+            return kind
+    return SECRET if size <= _LARGEST_KEY_FILE and _PRIVATE_KEY.search(read()) else None
