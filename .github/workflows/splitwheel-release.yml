@@ -75,7 +75,7 @@ jobs:
       - name: Build and test
         env:
           SPLITWHEEL_CACHE: ${{ runner.temp }}/splitwheel
-        run: splitwheel build "$VARIANT" --platform "$PLATFORM" --cibuildwheel --no-cache
+        run: splitwheel build "$VARIANT" --platform "$PLATFORM" --cibuildwheel --no-cache --debug-files debug-files
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         if: failure()
         with:
@@ -87,6 +87,13 @@ jobs:
           name: wheels-${{ matrix.platform }}-${{ matrix.variant }}
           path: dist
           if-no-files-found: error
+          overwrite: true
+      # For gdb, and never for PyPI. Only Linux wheels have them.
+      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: debug-${{ matrix.platform }}-${{ matrix.variant }}
+          path: debug-files
+          if-no-files-found: ignore
           overwrite: true
 
   gate:

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 
 from packaging.utils import canonicalize_name
 
+from splitwheel.audit import behaviour
 from splitwheel.audit.findings import Finding, listed
 from splitwheel.audit.linkage import Linkage
 from splitwheel.audit.rules import CODES, Rule
@@ -33,6 +34,7 @@ def budget(project: Project | None, scanned: Scanned) -> int | None:
 
 
 def check(scanned: Scanned, linkage: Linkage, project: Project) -> Iterator[Finding]:
+    yield from behaviour.check(scanned, project)
     if is_library(project, scanned):
         yield from _claims(scanned, project)
         yield from _origin_paths(scanned, linkage)

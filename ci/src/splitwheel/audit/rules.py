@@ -126,6 +126,20 @@ class Rule(Enum):
         "The wheel's own `.cmake` or `.pc` file names a path of the build machine")
     LEAKED_PATH_MINOR = "leaked-path", _W, _E, (
         "That path is a system folder, or the file belongs to a bundled CMake package")
+    COMPILED_IN_PATH = "compiled-in-path", _W, _W, (
+        "The project's binary or data names the install prefix, or a folder of the build")
+    FLUSH_TO_ZERO = "fast-math", _W, _W, (
+        "Loading the project's library changes floating-point arithmetic in the whole process")
+    BEYOND_BASELINE = "cpu-baseline", _W, _W, (
+        "The project's library is compiled for instructions that its tag does not promise")
+    NOT_LOADED = "not-loaded", _W, _W, (
+        "The project's library is taken for an alternative to another, and is not loaded at import")
+    CMAKE_DEPENDENCY = "cmake-dependency", _W, _W, (
+        "The project's CMake package requires one that neither the wheel nor a toolchain brings")
+    UNKNOWN_LICENCE = "vendored-licence", _W, _W, (
+        "The licence of a library that was copied into the project's wheel was not found")
+    VENDORED_LICENCE = "vendored-licence", _N, _N, (
+        "It was found, and this names it")
     WRONG_TAG = "wrong-tag", _E, _E, (
         "The tags let the wheel install where its binaries cannot load, or are not in the matrix")
     WRONG_TAG_UNSURE = "wrong-tag", _W, _W, (

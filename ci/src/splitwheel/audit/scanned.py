@@ -13,6 +13,7 @@ from splitwheel.audit.rules import Rule
 from splitwheel.formats.wheel import Member, Wheel
 from splitwheel_backend.binary.base import Binary
 from splitwheel_backend.model import platforms, providers
+from splitwheel_backend.model.names import is_vendored
 from splitwheel_backend.model.platforms import OsArch
 from splitwheel_backend.model.providers import library_key
 
@@ -85,7 +86,7 @@ class Native:
 
     @property
     def is_vendored(self) -> bool:
-        return ".libs/" in self.path
+        return is_vendored(self.path)
 
     def reaches(self, folder: str) -> bool:
         """Whether its $ORIGIN search paths lead to `folder`, which starts at site-packages."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from splitwheel import cache, git, process, tools
+from splitwheel.build.debug import Debugging
 from splitwheel.build.stage import Stage
 from splitwheel.errors import InputError
 from splitwheel_backend.install import resources
@@ -39,6 +40,7 @@ class Handover:
     cache: str
     toolkit_mode: str
     job_schema: int
+    debugging: Debugging
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,7 @@ def hand_over(
     *,
     use_cache: bool,
     job_schema: int = SCHEMA,
+    debugging: Debugging | None = None,
 ) -> Invocation:
     """cibuildwheel copies only its working folder into a container, so all goes beneath that."""
     private = stage.folder / PRIVATE_FOLDER
@@ -88,6 +91,7 @@ def hand_over(
         str(cache.root()),
         mode,
         job_schema,
+        debugging or Debugging(),
     )
     (private / "handover.json").write_text(json.dumps(dataclasses.asdict(handover)))
 
@@ -124,7 +128,8 @@ def run(python: Path, invocation: Invocation, scratch: Path, destination: Path, 
 
 def take_over(staged: Path) -> tuple[LibraryBuild, Path | None, Handover]:
     """In a hook: the target, the library wheel if this is its thin wheel's turn, and the rest."""
-    handover = Handover(**json.loads((staged / PRIVATE_FOLDER / "handover.json").read_bytes()))
+    values = json.loads((staged / PRIVATE_FOLDER / "handover.json").read_bytes())
+    handover = Handover(**values | {"debugging": Debugging(**values["debugging"])})
     project = projects.load(staged / handover.project)
     (target,) = builds.select(project, [handover.variant], platforms.native())
     return target, staged / handover.library if handover.library else None, handover

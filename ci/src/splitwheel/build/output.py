@@ -9,14 +9,15 @@ from pathlib import Path
 from splitwheel.errors import InputError
 
 
-def prepare(folder: Path) -> None:
+def prepare(folder: Path, what: str = "wheels", option: str = "--out") -> None:
     """Fail now, not after an hour of compiling."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise InputError(
-            f"Cannot use {folder} for the wheels: {error.strerror}.", "Give --out another folder."
+            f"Cannot use {folder} for the {what}: {error.strerror}.",
+            f"Give {option} another folder.",
         ) from error
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from splitwheel import tools
-from splitwheel.build import backend, cibuildwheel, contents, job, local, output, workfolder
+from splitwheel.build import backend, cibuildwheel, contents, debug, job, local, output, workfolder
 from splitwheel.build.repair import repair
 from splitwheel.build.stage import stage
 from splitwheel.progress import Progress
@@ -23,6 +23,8 @@ class Options:
     out: Path
     use_cache: bool = True
     cibuildwheel: bool = False
+    debug: bool = False  # keep debug information in the wheels
+    debug_files: Path | None = None  # the folder for separate files of it
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Built:
     compiled: int
     cache_hits: int
     log: Path
+    debug_files: Path | None = None
 
 
 def build(
@@ -44,7 +47,15 @@ def build(
     supplied = backend.supply(project)
     if supplied.warning:
         progress.warn(supplied.warning)
+    debug.check_usable(
+        targets[0].platform, in_wheel=options.debug, files=options.debug_files, out=options.out
+    )
     output.prepare(options.out)
+    if options.debug_files and targets[0].platform.system != "linux":
+        progress.warn(f"There are no debug files for {targets[0].platform.name}, only for Linux.")
+        options = dataclasses.replace(options, debug_files=None)
+    if options.debug_files:
+        output.prepare(options.debug_files, "debug files", "--debug-files")
     results: list[Built] = []
     with workfolder.of(project, progress) as work:
         if not options.use_cache:
@@ -65,6 +76,9 @@ def build(
             pair = _Pair(staged_target, builder, options).build()
             wheels = [built.wheel for built in pair]
             gate(wheels)
+            if options.debug_files:
+                archives = [built.debug_files for built in pair if built.debug_files]
+                output.deliver(archives, options.debug_files)
             for built, wheel in zip(pair, output.deliver(wheels, options.out), strict=True):
                 results.append(dataclasses.replace(built, wheel=wheel))
     return results
@@ -87,6 +101,8 @@ class _Pair:
         log = self.work.log(f"{name}-{self.target.platform.name}")
         stats = local.stats_file(self.work)
         stats.write_bytes(b"")
+        symbols = self.work.fresh("symbols") if self.options.debug_files else None
+        self.debugging = debug.Debugging(self.options.debug, str(symbols) if symbols else None)
         started = time.monotonic()
         with self.progress.step(f"Building {name} for {self.target.platform.name}"):
             route = self._with_cibuildwheel if self.options.cibuildwheel else self._locally
@@ -98,12 +114,29 @@ class _Pair:
         counters = text.splitlines()
         hits = counters.count("direct_cache_hit") + counters.count("preprocessed_cache_hit")
         seconds = time.monotonic() - started
-        return Built(wheel, wanted.budget, seconds, counters.count("cache_miss"), hits, log)
+        archive = self._debug_files(wheel, symbols) if symbols else None
+        return Built(
+            wheel, wanted.budget, seconds, counters.count("cache_miss"), hits, log, archive
+        )
+
+    def _debug_files(self, wheel: Path, symbols: Path) -> Path | None:
+        archive, lacking = debug.pack(wheel, symbols, self.toolchain)
+        for binary in lacking:
+            self.progress.warn(f"{binary} gets no debug file, as it has no symbols or no build ID.")
+        return archive.replace(self.finished / archive.name) if archive else None
 
     def _locally(self, wanted: Build, library: Path | None, log: Path) -> Path:
         todo = job.job_for(self.target, self.toolchain, library, use_cache=self.options.use_cache)
-        raw = self.builder.build_wheel(wanted, todo, log)
-        return repair(raw, self.target, self.toolchain, self.finished, library=library, log=log)
+        raw = self.builder.build_wheel(wanted, self.debugging.applied_to(todo, self.toolchain), log)
+        return repair(
+            raw,
+            self.target,
+            self.toolchain,
+            self.finished,
+            library=library,
+            log=log,
+            debugging=self.debugging,
+        )
 
     def _with_cibuildwheel(self, wanted: Build, library: Path | None, log: Path) -> Path:
         if not wanted.package.runs_cmake:
@@ -114,6 +147,7 @@ class _Pair:
             library,
             use_cache=self.options.use_cache,
             job_schema=self.builder.job_schema,
+            debugging=self.debugging,
         )
         python = tools.python("cibuildwheel", self.progress)
         return cibuildwheel.run(python, invocation, self.work.fresh("raw"), self.finished, log)

@@ -1,21 +1,29 @@
 """Runs the platform's repair tool, leaving out all that another wheel or the driver supplies."""
 
+import io
 import os
 import re
 import shutil
 import sys
 import tempfile
 import zipfile
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from splitwheel import process, tools
+from splitwheel import policy, process, tools
 from splitwheel.build import seal
-from splitwheel.errors import SplitwheelError
+from splitwheel.build.debug import Debugging
+from splitwheel.errors import CommandError, SplitwheelError
 from splitwheel.formats import wheel as wheel_format
 from splitwheel.toolkit.model import Toolchain
 from splitwheel_backend.binary import reader
-from splitwheel_backend.model import driver, names
+from splitwheel_backend.binary.base import Binary, FormatError
+from splitwheel_backend.model import driver, names, platforms
 from splitwheel_backend.model.builds import LibraryBuild
+
+# With -v, auditwheel, delvewheel and delocate each say where a copy came from.
+_COPIED = re.compile(r"(?m)(?:Grafting:|^copying|Copying library) (.+?) (?:->|to) ")
+_NOT_FOUND = re.compile(r'library "(.+)" could not be located|Unable to find library: (\S+)')
 
 
 def repair(
@@ -26,6 +34,7 @@ def repair(
     *,
     library: Path | None = None,
     log: Path | None = None,
+    debugging: Debugging | None = None,
 ) -> Path:
     """Repair and seal a wheel. A thin wheel comes with its `library` wheel, already repaired."""
     supplied = _shared_libraries(library) if library else []
@@ -35,7 +44,7 @@ def repair(
     environment["SOURCE_DATE_EPOCH"] = str(seal.epoch())
 
     with tempfile.TemporaryDirectory() as scratch:
-        repaired = Path(scratch, "repaired")
+        repaired, said = Path(scratch, "repaired"), ""
         if wheel.name.endswith("-any.whl"):
             repaired.mkdir()
             shutil.copy(wheel, repaired)
@@ -43,11 +52,62 @@ def repair(
             if target.platform.system == "win32":
                 wheel = _use_vendored_runtime(wheel, supplied, Path(scratch), log)
             command = [*_command(target, excluded, search), "-w", repaired, wheel]
-            process.run(command, what=f"Repairing {wheel.name}", env=environment, log=log)
+            try:
+                ran = process.run(command, what=f"Repairing {wheel.name}", env=environment, log=log)
+            except CommandError as error:
+                raise _explained(error, wheel, target) from None
+            said = ran.stdout + ran.stderr
         (result,) = repaired.glob("*.whl")
         if "manylinux" in result.name and not target.platform.is_native:
-            result = _retagged(result, target.platform.wheel_tag, log)
-        return seal.seal(result, destination, target, with_sbom=library is None)
+            result = _retagged(result, target, log)
+        origins = [Path(file) for file in _COPIED.findall(said)]
+        return seal.seal(
+            result,
+            destination,
+            target,
+            with_sbom=library is None,
+            origins=origins,
+            debugging=debugging,
+        )
+
+
+def _explained(error: CommandError, wheel: Path, target: LibraryBuild) -> SplitwheelError:
+    if lost := _NOT_FOUND.search(error.output):
+        name = lost[1] or lost[2]
+        users = [file for file, binary in _binaries(wheel).items() if name in binary.needed]
+        variable = "LD_LIBRARY_PATH" if lost[1] else "PATH"
+        return SplitwheelError(
+            f"{name} could not be located, and {', '.join(users) or 'a copied library'} needs it.",
+            f"Install it with the project, or put its folder on {variable} to have it copied into "
+            "the wheel.",
+        )
+    return _too_new(wheel, target) if "too-recent versioned symbols" in error.output else error
+
+
+def _too_new(wheel: Path, target: LibraryBuild) -> SplitwheelError:
+    glibc = int(platforms.GLIBC.partition(".")[2])
+    needs = [
+        f"{file} needs {version}"
+        for file, binary in _binaries(wheel).items()
+        for versions in binary.needed_versions.values()
+        for version in versions
+        if not policy.allows(version, glibc, binary.machine)
+    ]
+    cause = "; ".join(needs[:3]) or "a library that it would copy in does"
+    return SplitwheelError(
+        f"{wheel.name} needs a newer system than {target.platform.wheel_tag} allows: {cause}.",
+        "Unset CC and CXX, so that splitwheel provisions a compiler for that tag, and build the "
+        "libraries that the project links with it too.",
+    )
+
+
+def _binaries(wheel: Path) -> dict[str, Binary]:
+    found = {}
+    with zipfile.ZipFile(wheel) as archive:
+        for name in archive.namelist():
+            with suppress(FormatError):
+                found[name] = reader.read(io.BytesIO(archive.read(name)))
+    return found
 
 
 def _command(target: LibraryBuild, excluded: list[str], search: str) -> list[process.Argument]:
@@ -55,7 +115,7 @@ def _command(target: LibraryBuild, excluded: list[str], search: str) -> list[pro
     if target.platform.system == "linux":
         # auditwheel takes only this machine's tags by name, but can work out any machine's.
         tag = target.platform.wheel_tag if target.platform.is_native else "auto"
-        auditwheel = [sys.executable, "-m", "auditwheel", "repair"]
+        auditwheel = [sys.executable, "-m", "auditwheel", "-v", "repair"]
         return [*auditwheel, "--plat", tag, "--only-plat", *exclusions]
     if target.platform.system == "darwin":
         # It applies --exclude only to what it can find. verify catches what is really missing.
@@ -64,25 +124,23 @@ def _command(target: LibraryBuild, excluded: list[str], search: str) -> list[pro
             "-m",
             "delocate.cmd.delocate_wheel",
         ]
-        return [*delocate, "--ignore-missing-dependencies", *exclusions]
+        return [*delocate, "-v", "--ignore-missing-dependencies", *exclusions]
     return [
-        *(sys.executable, "-m", "delvewheel", "repair"),
+        *(sys.executable, "-m", "delvewheel", "repair", "-v"),
         # Without these it looks only at extension modules, and a library wheel has none.
         *("--analyze-existing", "--analyze-existing-exes", "--ignore-existing", "--with-mangle"),
         *("--add-path", search, "--exclude", os.pathsep.join(excluded)),
     ]
 
 
-def _retagged(wheel: Path, tag: str, log: Path | None) -> Path:
+def _retagged(wheel: Path, target: LibraryBuild, log: Path | None) -> Path:
     """From the oldest glibc that `wheel` could claim to the one that it is meant to."""
+    tag = target.platform.wheel_tag
     needed, allowed = (
         min(map(int, re.findall(r"manylinux_2_(\d+)", text))) for text in (wheel.name, tag)
     )
     if needed > allowed:
-        raise SplitwheelError(
-            f"{wheel.name} needs a newer system than {tag} allows.",
-            "Unset CC and CXX, so that splitwheel provisions a compiler for that tag.",
-        )
+        raise _too_new(wheel, target)
     command = [sys.executable, "-m", "wheel", "tags", "--remove", f"--platform-tag={tag}"]
     process.run([*command, wheel], what=f"Tagging {wheel.name}", log=log)
     (retagged,) = wheel.parent.glob("*.whl")

@@ -3,14 +3,18 @@
 from email.message import Message
 from typing import Any
 
+from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from splitwheel.build.licences import Licence
 from splitwheel_backend.model.builds import LibraryBuild
 from splitwheel_backend.model.names import SHARED_LIBRARY
 
 
-def sbom(target: LibraryBuild, metadata: Message, sha256: dict[str, str]) -> dict[str, Any]:
+def sbom(
+    target: LibraryBuild, metadata: Message, sha256: dict[str, str], vendored: dict[str, Licence]
+) -> dict[str, Any]:
     """The libraries in the wheel, vendored ones included, and the wheels that it requires."""
     purl = f"pkg:pypi/{canonicalize_name(metadata['Name'])}@{metadata['Version']}"
     wheel: dict[str, Any] = {
@@ -28,6 +32,7 @@ def sbom(target: LibraryBuild, metadata: Message, sha256: dict[str, str]) -> dic
             "bom-ref": name,
             "name": name.rpartition("/")[2],
             "hashes": [{"alg": "SHA-256", "content": digest}],
+            **_stated(vendored.get(name, Licence())),
         }
         for name, digest in sha256.items()
         if SHARED_LIBRARY.search(name)
@@ -45,6 +50,17 @@ def sbom(target: LibraryBuild, metadata: Message, sha256: dict[str, str]) -> dic
         "components": components,
         "dependencies": [{"ref": purl, "dependsOn": [item["bom-ref"] for item in components]}],
     }
+
+
+def _stated(licence: Licence) -> dict[str, Any]:
+    stated: dict[str, Any] = {"version": licence.version} if licence.version else {}
+    try:
+        stated["licenses"] = [{"expression": canonicalize_license_expression(licence.name)}]
+    except InvalidLicenseExpression:
+        if licence.name or licence.texts:
+            name = licence.name or f"the terms in {', '.join(licence.texts)}"
+            stated["licenses"] = [{"license": {"name": name}}]
+    return stated
 
 
 def _required(text: str) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Writes a repaired wheel's final form: the same bytes on every run, and an SBOM if wanted."""
+"""Writes a repaired wheel's final form: the same bytes on every run, licences and an SBOM."""
 
 import hashlib
 import json
@@ -6,11 +6,14 @@ import os
 import re
 import time
 import zipfile
+from collections.abc import Iterable
 from email.parser import BytesHeaderParser
 from pathlib import Path
 
+from splitwheel.build import build_ids, licences
+from splitwheel.build.debug import Debugging
 from splitwheel.build.sbom import sbom
-from splitwheel_backend.model import record
+from splitwheel_backend.model import names, record
 from splitwheel_backend.model.builds import LibraryBuild
 
 _EARLIEST_ZIP_TIME = 315532800  # 1980-01-01
@@ -21,8 +24,20 @@ def epoch() -> int:
     return max(int(chosen) if chosen.isdigit() else 0, _EARLIEST_ZIP_TIME)
 
 
-def seal(wheel: Path, destination: Path, target: LibraryBuild, *, with_sbom: bool) -> Path:
+def seal(
+    wheel: Path,
+    destination: Path,
+    target: LibraryBuild,
+    *,
+    with_sbom: bool,
+    origins: Iterable[Path] = (),
+    debugging: Debugging | None = None,
+) -> Path:
+    """`origins` are the files that the repair step copied in. A wheel with any gets an SBOM."""
     sealed = destination / wheel.name
+    by_name = {names.unmangled(origin.name).lower(): origin for origin in origins}
+    vendored: dict[str, licences.Licence] = {}
+    linkers_ids = {}
     with zipfile.ZipFile(wheel) as source, zipfile.ZipFile(sealed, "w") as archive:
         members = [member for member in source.infolist() if not member.is_dir()]
         (info,) = {
@@ -43,12 +58,28 @@ def seal(wheel: Path, destination: Path, target: LibraryBuild, *, with_sbom: boo
             data = source.read(member)
             if member.filename == f"{info}/DELVEWHEEL":
                 data = re.sub(rb"Arguments: .*\n?", b"", data)  # paths of this machine
+            if names.is_vendored(member.filename):
+                if origin := by_name.get(_library_name(member.filename).lower()):
+                    vendored[member.filename] = licences.of(origin)
+            elif linkers_id := build_ids.of(data):
+                linkers_ids[member.filename] = linkers_id
+                data = build_ids.replaced(data)
             if member.filename != f"{info}/RECORD":
                 add(member.filename, data, executable=bool(member.external_attr >> 16 & 0o100))
-        if with_sbom:
+        for name, licence in vendored.items():
+            for file, text in licence.texts.items():
+                add(f"{info}/licenses/vendored/{_library_name(name)}/{file}", text)
+        if with_sbom or vendored:
             metadata = BytesHeaderParser().parsebytes(source.read(f"{info}/METADATA"))
-            digests = {name: digest.hex() for name, (digest, _) in hashes.items()}
-            document = json.dumps(sbom(target, metadata, digests), indent=2) + "\n"
-            add(f"{info}/sboms/splitwheel.cdx.json", document.encode())
+            files = {name: entry for name, entry in hashes.items() if not name.startswith(info)}
+            digests = {name: digest.hex() for name, (digest, _) in files.items()}
+            document = json.dumps(sbom(target, metadata, digests, vendored), indent=2) + "\n"
+            add(f"{info}/{names.SBOM}", document.encode())
         add(f"{info}/RECORD", record.render(hashes, f"{info}/RECORD"))
+    if debugging:
+        debugging.remember(linkers_ids)
     return sealed
+
+
+def _library_name(member: str) -> str:
+    return names.unmangled(member.rpartition("/")[2])

@@ -8,6 +8,7 @@ from splitwheel.audit import views
 from splitwheel.audit.findings import Group, grouped, listed, readable
 from splitwheel.audit.gpus import Machine
 from splitwheel.audit.report import Part, Report, WheelReport
+from splitwheel.audit.rules import Rule
 from splitwheel.cli.output import err, out
 from splitwheel_backend.model.gpus import capability
 
@@ -48,7 +49,7 @@ def show(report: Report, machine: Machine) -> None:
 
 
 def show_briefly(report: Report) -> None:
-    """Errors in full, and a line for each kind of warning."""
+    """Errors in full, a line for each kind of warning, and the licences of vendored libraries."""
     for group in grouped(report.findings):
         if group.severity == "error":
             _group(err, group, with_wheel=True)
@@ -56,6 +57,9 @@ def show_briefly(report: Report) -> None:
             message, files = next(iter(group.files.items()))
             where = _text(f" {listed(files, 1) or group.wheel}: {message}")
             err.print(_text(f"warning {group.code}", "warning") + where, soft_wrap=True)
+        elif group.code == Rule.VENDORED_LICENCE.code:
+            for message, files in group.files.items():
+                err.print(_text(f"note {group.code} {listed(files)}: {message}"), soft_wrap=True)
 
 
 def _group(console: Console, group: Group, *, with_wheel: bool) -> None:

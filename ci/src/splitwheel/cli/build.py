@@ -1,5 +1,6 @@
 """`splitwheel build`."""
 
+import dataclasses
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +15,7 @@ from splitwheel.cli.options import PlatformOption, ProjectOption, VerboseOption,
 from splitwheel.cli.output import TerminalProgress, out, say
 from splitwheel.cli.verify import verify_and_report
 from splitwheel_backend.model import builds, projects
+from splitwheel_backend.model.settings import Waiver
 
 
 def build(
@@ -33,16 +35,29 @@ def build(
     cibuildwheel: Annotated[
         bool, typer.Option("--cibuildwheel", help="Let cibuildwheel build and test the wheels.")
     ] = False,
+    debug: Annotated[
+        bool, typer.Option("--debug", help="Keep symbols and debug information in the wheels.")
+    ] = False,
+    debug_files: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write separate debug files there.")
+    ] = None,
     _verbose: VerboseOption = False,
 ) -> None:
     """Build, repair and audit a library wheel and a thin wheel for each variant."""
     loaded = projects.load(project)
     targets = builds.select(loaded, variants or [], chosen_platform(platform))
-    options = pipeline.Options(folder, not no_cache, cibuildwheel)
-    results = pipeline.build(targets, options, lambda pair: gate(pair, loaded), TerminalProgress())
+    options = pipeline.Options(folder, not no_cache, cibuildwheel, debug, debug_files)
+    judged = _without_budgets(loaded) if debug else loaded
+    results = pipeline.build(targets, options, lambda pair: gate(pair, judged), TerminalProgress())
     _print_table(results, folder, cached=not no_cache)
     if verify:
         verify_and_report([built.wheel for built in results], strict=False)
+
+
+def _without_budgets(project: projects.Project) -> projects.Project:
+    waiver = Waiver(code="too-large", wheel="*", file="*", reason="It holds debug information.")
+    settings = project.settings.model_copy(update={"waivers": [*project.settings.waivers, waiver]})
+    return dataclasses.replace(project, settings=settings)
 
 
 def _print_table(results: list[pipeline.Built], folder: Path, *, cached: bool) -> None:

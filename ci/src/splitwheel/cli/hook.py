@@ -26,15 +26,18 @@ def prepare(staged: Staged) -> None:
     target, library, handover = cibuildwheel.take_over(staged)
     toolchain = job.toolchain_for(target, TerminalProgress())
     todo = job.job_for(target, toolchain, library, use_cache=handover.use_cache)
+    todo = handover.debugging.applied_to(todo, toolchain)
     jobs.write(todo, target.project.root, handover.job_schema)
 
 
 @hook.command()
 def repair(wheel: Path, destination: Path, staged: Staged) -> None:
     """Repair a wheel, exactly as a local build does."""
-    target, library, _ = cibuildwheel.take_over(staged)
+    target, library, handover = cibuildwheel.take_over(staged)
     toolchain = job.toolchain_for(target, TerminalProgress())
-    repair_wheel(wheel, target, toolchain, destination, library=library)
+    repair_wheel(
+        wheel, target, toolchain, destination, library=library, debugging=handover.debugging
+    )
 
 
 @hook.command()

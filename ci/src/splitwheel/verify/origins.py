@@ -31,11 +31,12 @@ def problems(environment: Environment, loaded: Sequence[Loaded]) -> list[str]:
         f"{site}/{each.installed}" for wheel in pair.wheels for each in wheel.members.values()
     }
     own = [each for each in loaded if each.place == "environment" and each.path in shipped]
+    at_import = [entry for entry in pair.manifest["libraries"] if not entry.get("on_demand")]
     return [
         *_outsiders(environment, loaded, own),
         *(
             f"{path} was not loaded, though the manifest lists it."
-            for path in (f"{pair.loader}/{entry['path']}" for entry in pair.manifest["libraries"])
+            for path in (f"{pair.loader}/{entry['path']}" for entry in at_import)
             if not any(each.path == f"{site}/{path}" for each in own)
         ),
         *_duplicates(environment, loaded, own),

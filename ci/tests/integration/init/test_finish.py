@@ -2,14 +2,16 @@
 
 import runpy
 import shutil
+import sys
 
 import pytest
 
 import support
 from splitwheel import tools
 from splitwheel.errors import SplitwheelError
-from splitwheel_backend.binary import elf
+from splitwheel_backend.binary import elf, reader
 from splitwheel_backend.install import finish
+from splitwheel_backend.install.buildtree import BuildTree
 
 
 @pytest.fixture
@@ -18,18 +20,19 @@ def prefix(tmp_path, monkeypatch):
     return tmp_path / "libone"
 
 
-def library(file, soname, *needs):
+def library(file, soname, *needs, source=""):
     file.parent.mkdir(parents=True, exist_ok=True)
     flags = [f"-Wl,-soname,{soname},--no-as-needed,-rpath,/build", *needs]
-    support.run("cc", "-shared", "-x", "c", "/dev/null", "-x", "none", *flags, "-o", file)
+    (code := file.with_name("code.c")).write_text(source)
+    support.run("cc", "-shared", "-fPIC", code, *flags, "-o", file)
+    code.unlink()
     return file
 
 
-def run(prefix):
+def run(prefix, at_import=()):
     document = {"name": "libone", "thin": {"name": "one"}, "version": "1.2"}
-    finish.finish(
-        prefix, {"system": "linux", "providers": [], "manifest": document}, str(tools.cmake())
-    )
+    plan = {"system": "linux", "providers": [], "load_at_import": at_import, "manifest": document}
+    finish.finish(prefix, plan, str(tools.cmake()), BuildTree(prefix.parent / "no-build"))
     assert not [path for path in prefix.rglob("*") if path.is_symlink()]
     return runpy.run_path(prefix / "_manifest.py")["MANIFEST"]
 
@@ -68,6 +71,73 @@ def test_a_plug_in_finds_the_library_but_is_not_preloaded(prefix):
     assert [each["name"] for each in run(prefix)["libraries"]] == ["libone.so"]
     with plug_in.open("rb") as file:
         assert elf.read(file).search_paths == ("$ORIGIN/..",)
+
+
+def test_the_projects_own_search_paths_stay_and_the_machines_go(prefix):
+    paths = (
+        f"$ORIGIN/plugins:/usr/local/lib:${{ORIGIN}}/../lib64/more:{prefix}/extra:$ORIGIN/../../up"
+    )
+    main = library(prefix / "lib/libone.so", "libone.so", f"-Wl,-rpath,{paths}")
+    run(prefix)
+    kept = ("$ORIGIN/plugins", "$ORIGIN/more", "$ORIGIN/../extra", "$ORIGIN/../../up")
+    assert reader.read_path(main).search_paths == kept
+
+
+OPENER = """
+#include <dlfcn.h>
+#include <stdio.h>
+void *open_it(void) { char name[64]; sprintf(name, NAME, "codec"); return dlopen(name, RTLD_NOW); }
+"""
+SAME_COUNTER = """
+import ctypes, sys
+one = ctypes.CDLL(sys.argv[1])
+one.open_it.restype = ctypes.c_void_p
+opened = ctypes.CDLL("", handle=one.open_it())
+print(opened.count(), ctypes.CDLL("libcodec.so.2").count())
+"""
+
+
+@pytest.mark.parametrize("name", ["libcodec.so", "libcodec.so.2.1", "lib%s.so"])
+def test_a_name_that_was_a_link_still_opens_the_one_library(prefix, name):
+    main = library(prefix / "lib/libone.so.1", "libone.so.1", f'-DNAME="{name}"', source=OPENER)
+    counter = "int count(void) { static int calls; return ++calls; }"
+    library(prefix / "lib/libcodec.so.2.1", "libcodec.so.2", source=counter)
+    (prefix / "lib/libcodec.so").symlink_to("libcodec.so.2.1")
+    (prefix / "lib/libone.so").symlink_to("libone.so.1")
+    assert [item["name"] for item in run(prefix)["libraries"]] == ["libcodec.so.2", "libone.so.1"]
+    assert support.run(sys.executable, "-c", SAME_COUNTER, main).stdout == "1 2\n"
+    assert len(list(prefix.glob("lib/*.so*"))) == 3
+
+
+def waiting(manifest):
+    return [item["name"] for item in manifest["libraries"] if item["on_demand"]]
+
+
+def test_which_libraries_load_at_import(prefix):
+    answer = "int answer(void) { return 42; }"
+    base = library(prefix / "lib/libbase.so", "libbase.so")
+    main = library(prefix / "lib/libone.so", "libone.so", base, source=answer)
+    library(prefix / "lib/libone_avx2.so", "libone_avx2.so", base, source=answer)
+    library(prefix / "lib/libone_more.so", "libone_more.so", main, source=answer)
+    library(prefix / "lib/libonef.so", "libonef.so", source=answer.replace("answer", "answerf"))
+    assert waiting(run(prefix)) == ["libone_avx2.so"]
+    assert "avx2" not in (prefix / "lib/cmake/one/oneConfig.cmake").read_text()
+    assert sorted(waiting(run(prefix, ["one_avx2", "onef"]))) == ["libone.so", "libone_more.so"]
+    with pytest.raises(SplitwheelError, match="names libone, which this variant does not install"):
+        run(prefix, ["libone"])
+
+
+def test_only_what_a_cmake_package_really_requires_is_recorded(prefix):
+    library(prefix / "lib/libone.so", "libone.so")
+    (folder := prefix / "lib/cmake/one").mkdir(parents=True)
+    (folder / "FindBundled.cmake").touch()
+    (folder / "oneConfig.cmake").write_text(
+        "include(CMakeFindDependencyMacro)\nfind_dependency(tracer 2)\nfind_dependency(Bundled)\n"
+        "set(WITH_BLAS OFF)\nif(WITH_BLAS)\nfind_dependency(BLAS)\nendif()\n"
+        "find_package(Optional QUIET)\nfind_package(ZLIB REQUIRED)\n"
+        "get_target_property(where ZLIB::ZLIB LOCATION)\n"
+    )
+    assert run(prefix)["cmake_needs"] == ["ZLIB", "tracer"]
 
 
 def test_a_pc_file_with_a_prefix_of_its_own(prefix):

@@ -108,11 +108,15 @@ def _plan(build: LibraryBuild, required: list[Required]) -> plan.Plan:
         variants=variants,
         libraries=[],
         cmake_dir=None,
+        cmake_needs=[],
         pkgconfig_dir=None,
         nvidia=[],
     )
     return plan.Plan(
-        system=build.platform.system, providers=list(map(_supplied, required)), manifest=manifest
+        system=build.platform.system,
+        providers=list(map(_supplied, required)),
+        load_at_import=build.load_at_import,
+        manifest=manifest,
     )
 
 
@@ -133,6 +137,7 @@ def _supplied(required: Required) -> plan.Supplied:
         distribution=provider.distribution,
         folder=provider.folder,
         libraries=list(provider.libraries),
+        opens=provider.opens,
         needs=list(provider.needs),
         requirement=required.requirement,
         extra=required.extra,

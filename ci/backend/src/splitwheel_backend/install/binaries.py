@@ -18,6 +18,14 @@ class Linked:
     path: Path
     name: str | None  # what others link it by; None for a program or a plug-in
     needed: tuple[str, ...]
+    search_paths: tuple[str, ...] = ()
+    imports: frozenset[str] = frozenset()
+    exports: frozenset[str] = frozenset()  # without weak ones, as of C++ templates
+    has_default_executable_stack: bool = False  # a library's, where the linker may have assumed it
+
+    @property
+    def opens_libraries(self) -> bool:
+        return "dlopen" in self.imports
 
 
 def read(path: Path, system: str) -> Linked | None:
@@ -30,6 +38,24 @@ def read(path: Path, system: str) -> Linked | None:
     if system == "darwin" and magic in (b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"):
         return _read_mach_o(path)
     return None
+
+
+def split_name(library: Path) -> tuple[str, str]:
+    """libfoo.so.1 as ("foo", ".so.1")."""
+    pattern = r"(?:lib)?(.*?)(\.so(?:\..*)?|(?:\.\d+)*\.dylib|\.dll(?:\.a)?|\.lib|)"
+    match = re.fullmatch(pattern, library.name)
+    assert match
+    return match[1], match[2]
+
+
+def section(path: Path, name: str) -> bytes:
+    """A section of an ELF or PE file. Empty if there is none."""
+    with path.open("rb") as file:
+        for item in reader.read(file).sections:
+            if item.name == name:
+                file.seek(item.offset)
+                return file.read(item.size)
+    return b""
 
 
 def set_search_path(binary: Linked, folders: list[Path], system: str) -> None:
@@ -45,28 +71,36 @@ def set_search_path(binary: Linked, folders: list[Path], system: str) -> None:
             # DT_RPATH, unlike DT_RUNPATH, is searched before LD_LIBRARY_PATH.
             run("patchelf", "--force-rpath", "--set-rpath", ":".join(entries), binary.path)
     elif system == "darwin":
-        old = re.findall(r"LC_RPATH\n.*\n\s*path (.*) \(offset", run("otool", "-l", binary.path))
-        for option, paths in (("-delete_rpath", old), ("-add_rpath", entries)):
+        for option, paths in (("-delete_rpath", binary.search_paths), ("-add_rpath", entries)):
             for entry in paths:
                 run("install_name_tool", option, entry, binary.path)
 
 
 def _read_elf_or_pe(path: Path) -> Linked | None:
     try:
-        binary = reader.read_path(path)
+        binary = reader.read_path(path, strong_only=True)
     except FormatError:
         return None  # perhaps test data; the audit judges it
-    if binary.system == "win32":
-        return Linked(path, path.name if binary.kind == "library" else None, binary.needed)
-    # Objects, GPU code and static programs have neither.
-    return Linked(path, binary.soname, binary.needed) if binary.soname or binary.needed else None
+    is_library = binary.kind == "library"
+    if binary.system == "linux" and not (binary.soname or binary.needed):
+        return None  # an object, GPU code or a static program
+    return Linked(
+        path,
+        path.name if binary.system == "win32" and is_library else binary.soname,
+        binary.needed,
+        binary.search_paths,
+        frozenset(item.name for item in binary.imports),
+        frozenset(binary.exports or ()),
+        is_library and binary.executable_stack and binary.machine == "x86_64",
+    )
 
 
 def _read_mach_o(path: Path) -> Linked:
     names = [Path(line).name for line in run("otool", "-D", path).splitlines()[1:]]
     linked = re.findall(r"^\t(.*) \(compatibility", run("otool", "-L", path), re.MULTILINE)
     needed = tuple(Path(item).name for item in linked if Path(item).name not in names)
-    return Linked(path, names[0] if names else None, needed)
+    paths = re.findall(r"LC_RPATH\n.*\n\s*path (.*) \(offset", run("otool", "-l", path))
+    return Linked(path, names[0] if names else None, needed, tuple(paths))
 
 
 def run(tool: str, *arguments: str | Path) -> str:

@@ -71,6 +71,13 @@ class Tree:
     name: str
     version: str
     links: dict[Path, Path]  # each library, in dependency order, and the file to link it by
+    on_demand: set[str]  # by file name; the files that we write do not link these
+
+    @property
+    def link_order(self) -> list[Path]:
+        return [
+            self.links[path] for path in reversed(self.links) if path.name not in self.on_demand
+        ]
 
     def relative(self, path: Path) -> str:
         return path.relative_to(self.prefix).as_posix()
@@ -78,14 +85,16 @@ class Tree:
 
 def fix_cmake(tree: Tree, renamed: dict[str, str], cmake: str) -> Path:
     """Returns the folder to put on CMAKE_PREFIX_PATH."""
-    suffixes = sorted({_split(link)[1] for link in tree.links.values()} - {".so", ".dylib"})
+    suffixes = sorted(
+        {binaries.split_name(link)[1] for link in tree.links.values()} - {".so", ".dylib"}
+    )
     for file in tree.prefix.rglob("*.cmake"):
         text = _relocate(_read(file), tree, file, "${CMAKE_CURRENT_LIST_DIR}")
         for old, new in renamed.items():
             text = re.sub(rf'(?<=/){re.escape(old)}(?=["\s;)])', new, text)
         if "find_library" in text and suffixes and tree.system != "win32" and _MARK not in text:
             listed = f"CMAKE_FIND_LIBRARY_SUFFIXES {' '.join(suffixes)}"
-            text = f"{_MARK}list(APPEND {listed})\n{text}\nlist(REMOVE_ITEM {listed})\n"
+            text = f"{_MARK}list(PREPEND {listed})\n{text}\nlist(REMOVE_ITEM {listed})\n"
         _write(file, text)
 
     folders = {
@@ -97,7 +106,7 @@ def fix_cmake(tree: Tree, renamed: dict[str, str], cmake: str) -> Path:
         _add_search_paths(tree)
         return folders.pop() if len(folders) == 1 else tree.prefix
     folder = tree.prefix / "lib" / "cmake" / tree.name
-    files = [f'"${{_prefix}}/{tree.relative(link)}"' for link in reversed(tree.links.values())]
+    files = [f'"${{_prefix}}/{tree.relative(link)}"' for link in tree.link_order]
     config = _CONFIG.format(name=tree.name, files=" ".join(files))
     config += _search_path(tree, folder, [f"{tree.name}::{tree.name}"])
     _write(folder / f"{tree.name}Config.cmake", config)
@@ -132,9 +141,10 @@ def fix_pkgconfig(tree: Tree) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     for file in list(tree.prefix.glob("share/pkgconfig/*.pc")):
         shutil.move(file, folder / file.name)
-    flags = {f"-l{_split(link)[0]}": link for link in reversed(tree.links.values())}
+    flags = {f"-l{binaries.split_name(link)[0]}": link for link in reversed(tree.links.values())}
     if not any(folder.glob("*.pc")):
-        text = _PC.format(name=tree.name, version=tree.version, flags=" ".join(flags))
+        linked = " ".join(flag for flag, link in flags.items() if link in tree.link_order)
+        text = _PC.format(name=tree.name, version=tree.version, flags=linked)
         _write(folder / f"{tree.name}.pc", text)
 
     def by_file(match: re.Match[str]) -> str:
@@ -163,14 +173,6 @@ def fix_pkgconfig(tree: Tree) -> Path:
             text = re.sub(r"^Libs:[^\r\n]*", by_file, text, flags=re.MULTILINE)
         _write(file, text)
     return folder
-
-
-def _split(library: Path) -> tuple[str, str]:
-    """libfoo.so.1 as ("foo", ".so.1")."""
-    pattern = r"(?:lib)?(.+?)(\.so(?:\..*)?|(?:\.\d+)*\.dylib|\.dll(?:\.a)?|\.lib|)"
-    match = re.fullmatch(pattern, library.name)
-    assert match
-    return match[1], match[2]
 
 
 def _relocate(text: str, tree: Tree, file: Path, here: str) -> str:

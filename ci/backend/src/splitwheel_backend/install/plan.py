@@ -15,6 +15,7 @@ class Supplied(TypedDict):
     distribution: str
     folder: str
     libraries: list[str]
+    opens: str | None
     needs: list[str]
     requirement: str
     extra: str | None
@@ -24,6 +25,7 @@ class Supplied(TypedDict):
 class Plan(TypedDict):
     system: str
     providers: list[Supplied]  # in load order
+    load_at_import: list[str]
     manifest: Manifest
 
 
@@ -47,6 +49,7 @@ def preloads(providers: list[Supplied], linked: Collection[str]) -> list[NvidiaE
                     distribution=provider["distribution"],
                     requirement=provider["requirement"],
                     extra=provider["extra"],
+                    opens=provider["opens"],
                 )
                 for name in libraries[: max(used, default=len(libraries)) + 1]
             ]

@@ -56,7 +56,7 @@ function(_splitwheel_finish)
   install(CODE "
     execute_process(
       COMMAND [==[${SPLITWHEEL_PYTHON}]==] -B -m splitwheel_backend.install.finish
-              \"\${CMAKE_INSTALL_PREFIX}\" \"\${CMAKE_COMMAND}\"
+              \"\${CMAKE_INSTALL_PREFIX}\" \"\${CMAKE_COMMAND}\" [==[${CMAKE_BINARY_DIR}]==]
       WORKING_DIRECTORY [==[${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../..]==]
       COMMAND_ERROR_IS_FATAL ANY)"
     ALL_COMPONENTS)

@@ -57,6 +57,12 @@ class LibraryBuild:
         return settings.cmake_defines | settings.variants[self.variant.name].cmake_defines
 
     @property
+    def load_at_import(self) -> list[str]:
+        """The libraries that the project names. Empty if it leaves the choice to the build."""
+        settings = self.project.settings
+        return settings.load_at_import + settings.variants[self.variant.name].load_at_import
+
+    @property
     def thin_builds(self) -> list["ThinBuild"]:
         """One wheel serves every Python: it is pure, or built for the stable ABI."""
         return [ThinBuild(self, pythons.running())]

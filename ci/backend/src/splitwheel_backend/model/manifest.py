@@ -16,6 +16,9 @@ class LibraryEntry(TypedDict):
     name: str  # the SONAME, or the DLL's name
     path: str  # like every path here, relative to the manifest's folder
     link: str | None  # what to hand a linker
+    # Older wheels lack these two.
+    on_demand: bool  # loaded only by load_library(name)
+    instructions: list[str]  # the processor's extensions that it needs, such as "AVX2"
 
 
 class NvidiaEntry(TypedDict):
@@ -24,6 +27,9 @@ class NvidiaEntry(TypedDict):
     distribution: str
     requirement: str
     extra: str | None  # None if it is required
+    opens: (
+        str | None
+    )  # how the names start of the files beside it that it opens; not in older wheels
 
 
 class ThinEntry(TypedDict):
@@ -50,6 +56,7 @@ class Manifest(TypedDict):
     variants: dict[str, VariantEntry]
     libraries: list[LibraryEntry]  # in dependency order
     cmake_dir: str | None
+    cmake_needs: list[str]  # other packages that find_package requires; older wheels lack it
     pkgconfig_dir: str | None
     nvidia: list[NvidiaEntry]  # in load order
 

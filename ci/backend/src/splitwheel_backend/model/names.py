@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 CPU = "cpu"
+SBOM = "sboms/splitwheel.cdx.json"  # in a wheel's .dist-info
 
 _CUDA = r"cu(\d{2})"
 SHARED_LIBRARY = re.compile(r"\.(so(\.\d\w*)*|dll|pyd|dylib)$", re.IGNORECASE)
@@ -47,6 +48,11 @@ def top_modules(files: Iterable[str]) -> list[str]:
     # In a namespace package, the top is the first folder that has an __init__.
     tops = [name for name in found if not any(name.startswith(f"{up}/") for up in found)]
     return sorted(name.replace("/", ".") for name in tops)
+
+
+def is_vendored(member: str) -> bool:
+    """Whether a path in a wheel is one where a repair tool puts its copies."""
+    return ".libs/" in member or "/.dylibs/" in member
 
 
 def unmangled(library: str) -> str:

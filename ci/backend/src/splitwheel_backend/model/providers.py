@@ -39,6 +39,7 @@ class NvidiaProvider(Provider):
 
     major: int
     system: str
+    opens: str | None  # how the names start of the files that its library opens by name
     needs: tuple[str, ...]  # components that must load first
     installs: tuple[str, ...]  # others that later releases of its wheel require
 
@@ -69,6 +70,7 @@ def of_major(major: int, system: str) -> dict[str, NvidiaProvider]:
             loader=None,
             major=major,
             system=system,
+            opens=entry[system].get("opens"),
             needs=tuple(entry.get("needs", ())),
             installs=tuple(entry.get("installs", ())),
         )

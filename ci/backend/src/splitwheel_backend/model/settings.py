@@ -108,6 +108,7 @@ class VariantSettings(_Table):
     architectures: list[Architecture] = Field(
         [], description='As in CMake: "80-real" is machine code, "90-virtual" PTX, "90" both.'
     )
+    load_at_import: list[Text] = Field([], description="Added to the general load-at-import.")
     cmake_defines: Defines = Field({}, description="Added to the general cmake-defines.")
 
 
@@ -135,6 +136,9 @@ class Settings(_Table):
     )
     cuda_libraries: list[Annotated[str, _COMPONENT[0], _COMPONENT[1]]] = Field(
         [], description="NVIDIA's libraries to build with, beyond those that the wheel requires."
+    )
+    load_at_import: list[Text] = Field(
+        [], description='The libraries that load_library() loads, like "codec". By default, all.'
     )
     version_function: str | None = Field(
         None,

@@ -117,7 +117,7 @@ def _load(install: Install) -> ctypes.CDLL:
     for dependency in install.manifest["nvidia"]:
         if dependency["extra"] is None:
             _load_nvidia(install, dependency)
-    libraries = install.manifest["libraries"]
+    libraries = [item for item in install.manifest["libraries"] if not item.get("on_demand")]
     for library in libraries:
         if library["name"] not in opened:
             opened[library["name"]] = _load_own(install, library, system_first)
@@ -153,6 +153,13 @@ def _load_nvidia(install: Install, library: NvidiaEntry) -> None:
         opened[name] = found or _from_system(install, name)
     except OSError as error:
         raise explain.no_nvidia_library(install, library, error).error() from None
+    if start := library.get("opens"):
+        folder = os.path.dirname(opened[name].path)
+        # Elsewhere, the system's loader finds them as it found this library.
+        if same_file(opened[name].path, find_nvidia(install, library) or ""):
+            for file in entries(folder):
+                if file.startswith(start):
+                    _open(install, os.path.join(folder, file), "wheel")
 
 
 def _beside_sibling(install: Install, library: NvidiaEntry) -> str | None:

@@ -22,7 +22,7 @@ def cflags(install: Install) -> list[str]:
 
 
 def libs(install: Install) -> list[str]:
-    libraries = install.manifest["libraries"]
+    libraries = [item for item in install.manifest["libraries"] if not item.get("on_demand")]
     files = [install.path(link) for each in reversed(libraries) if (link := each["link"])]
     if sys.platform == "win32":
         return files

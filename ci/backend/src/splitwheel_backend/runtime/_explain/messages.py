@@ -133,6 +133,18 @@ def refused(install: Install, path: str, error: Exception) -> Problem:
         advice = "The system library that it names is too old. Use a newer one."
     elif unresolved:
         advice = f"It was built against another version of one of: {', '.join(links.needed)}."
+    elif "static TLS" in str(error):
+        advice = (
+            "It needs more thread-local storage than glibc keeps for libraries that are loaded "
+            "late. Start Python with GLIBC_TUNABLES=glibc.rtld.optional_static_tls=1048576 (glibc "
+            "2.32 or later), or with the library in LD_PRELOAD. Its maintainer can build it "
+            "without -ftls-model=initial-exec."
+        )
+    elif "executable stack" in str(error):
+        advice = (
+            "It asks for an executable stack, which this system refuses. Start Python with "
+            "GLIBC_TUNABLES=glibc.rtld.execstack=2. Its maintainer can link it with -z noexecstack."
+        )
     elif "failed to map segment" in str(error):
         advice = "Its file system may be mounted noexec, or memory may be short."
     elif _is_intact(install, path):

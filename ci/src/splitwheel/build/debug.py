@@ -1,0 +1,101 @@
+"""Debug information: in the wheel, or in separate files that a debugger finds by build ID."""
+
+import dataclasses
+import json
+import os
+import shlex
+import shutil
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from splitwheel import process
+from splitwheel.build import build_ids
+from splitwheel.errors import InputError
+from splitwheel.toolkit.model import Toolchain
+from splitwheel_backend.model import names
+from splitwheel_backend.model.job import Job
+from splitwheel_backend.model.platforms import Platform
+
+_FLAGS = {"CFLAGS": "-g", "CXXFLAGS": "-g", "CUDAFLAGS": "-Xcompiler=-g"}
+_IDS = "ids.json"
+
+# CMake runs this for strip, so that the wheel is made exactly as it would be without it.
+_STRIP = """\
+#!/bin/sh
+for file; do
+  if [ -f "$file" ]; then cp -- "$file" {folder}/$$-"${{file##*/}}".unstripped || exit; fi
+done
+exec {strip} "$@"
+"""
+
+
+@dataclass(frozen=True)
+class Debugging:
+    in_wheel: bool = False
+    folder: str | None = None  # where the build leaves what the debug files are made from
+
+    def applied_to(self, job: Job, toolchain: Toolchain) -> Job:
+        if not (self.in_wheel or self.folder):
+            return job
+        inherited = os.environ | job.environment
+        variables = {name: f"{inherited.get(name, '')} {flag}" for name, flag in _FLAGS.items()}
+        if self.folder and not self.in_wheel:
+            strip = Path(self.folder, "strip")
+            quoted = {"folder": self.folder, "strip": _tool("strip", toolchain)}
+            strip.write_text(_STRIP.format_map({k: shlex.quote(v) for k, v in quoted.items()}))
+            strip.chmod(0o755)
+        defines = {"CMAKE_STRIP": "" if self.in_wheel else str(strip)}
+        return dataclasses.replace(
+            job, environment=job.environment | variables, defines=job.defines | defines
+        )
+
+    def remember(self, linkers_ids: dict[str, str]) -> None:
+        """Each binary's build ID before the wheel was sealed, by its path in the wheel."""
+        if self.folder:
+            Path(self.folder, _IDS).write_text(json.dumps(linkers_ids), encoding="utf-8")
+
+
+def check_usable(platform: Platform, *, in_wheel: bool, files: Path | None, out: Path) -> None:
+    if in_wheel and platform.system == "win32" and platform.is_native:
+        raise InputError("--debug does not support MSVC.", "Build the project with plain CMake.")
+    if files and files.resolve().is_relative_to(out.resolve()):
+        raise InputError(
+            f"Debug files in {files} would be uploaded with the wheels.",
+            "Give --debug-files a folder outside that of --out.",
+        )
+
+
+def pack(wheel: Path, folder: Path, toolchain: Toolchain) -> tuple[Path | None, list[str]]:
+    """An archive of the wheel's debug files if it has any, and the binaries that have none."""
+    linkers_ids = json.loads((folder / _IDS).read_bytes()) if (folder / _IDS).exists() else {}
+    by_size = sorted(folder.glob("*.unstripped"), key=lambda file: file.stat().st_size)
+    unstripped = {build_ids.of(file.read_bytes()): file for file in by_size}  # the fullest of each
+    archive, scratch = folder / f"{wheel.stem}.debug.zip", folder / "scratch"
+    lacking = []
+    with zipfile.ZipFile(wheel) as source, zipfile.ZipFile(archive, "w") as packed:
+        for name in source.namelist():
+            data = source.read(name)
+            if names.is_vendored(name) or not (sections := build_ids.sections(data)):
+                continue
+            build_id = build_ids.of(data)
+            if name in linkers_ids and (twin := unstripped.get(linkers_ids[name])):
+                data = build_ids.replaced(twin.read_bytes(), build_id)
+                sections = build_ids.sections(data)
+            if build_id is None or ".symtab" not in sections:
+                lacking += [name] if ".text" in sections else []
+                continue
+            member = zipfile.ZipInfo(f".build-id/{build_id[:2]}/{build_id[2:]}.debug")
+            if member.filename not in packed.namelist():
+                scratch.write_bytes(data)
+                process.run([_tool("objcopy", toolchain), "--only-keep-debug", scratch])
+                member.external_attr = 0o100644 << 16
+                packed.writestr(member, scratch.read_bytes(), zipfile.ZIP_DEFLATED)
+        return archive if packed.namelist() else None, lacking
+
+
+def _tool(name: str, toolchain: Toolchain) -> str:
+    """The program of binutils that goes with the compiler, and so knows its target."""
+    assert toolchain.host_compiler
+    answer = process.run([toolchain.host_compiler.path, f"-print-prog-name={name}"]).stdout
+    return shutil.which(answer.strip()) or name
