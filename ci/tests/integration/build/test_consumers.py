@@ -48,7 +48,7 @@ def library(request, tmp_path_factory):
     install(adopters.quirky(folder / "source"), folder / "build", prefix, *options)
     lib = (prefix / "lib64").rename(prefix / "lib")
     links = {file: file for file in (lib / "libzbase.so.2", lib / "libquirky.so.2")}
-    tree = consumers.Tree(prefix, "linux", "quirky", "2.1.3", links)
+    tree = consumers.Tree(prefix, "linux", "quirky", "2.1.3", links, set())
     consumers.fix_cmake(tree, {}, str(tools.cmake()))
     package, target = ("Quirky", "Q::quirky") if own else ("quirky", "quirky::quirky")
     return prefix.rename(folder / "moved here"), {"package": package, "target": target}
