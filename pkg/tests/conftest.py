@@ -41,3 +41,14 @@ def on_torch(request):
 @_each("jax-cpu", "jax-cuda")
 def on_jax(request):
     return backends.get(request.param)
+
+
+@pytest.fixture
+def one_torch_thread():
+    """On a busy machine, OpenMP's threads spin for each other at every step of a whole model."""
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)

@@ -197,6 +197,7 @@ def test_our_layer_and_theirs_open_each_others_state(torch):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("one_torch_thread")
 def test_smollm_keeps_its_perplexity_and_trains_an_adapter(torch, calls):
     import peft
     import transformers

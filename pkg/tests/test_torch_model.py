@@ -125,6 +125,7 @@ def test_transformers_opens_what_it_saved(torch, tmp_path, skip):
     torch.testing.assert_close(opened(tokens).logits, model(tokens).logits, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.usefixtures("one_torch_thread")
 def test_smollm_answers_and_gives_the_same_logits_in_a_new_process(torch, tmp_path):
     import safetensors.torch
     import transformers
@@ -142,7 +143,7 @@ def test_smollm_answers_and_gives_the_same_logits_in_a_new_process(torch, tmp_pa
     model.save_pretrained(tmp_path)
     safetensors.torch.save_model(model, tmp_path / "state.safetensors")
     torch.save(tokens, tmp_path / "tokens.pt")
-    programs.run(programs.reloaded_logits, FOLDER=str(tmp_path))
+    programs.run(programs.reloaded_logits, FOLDER=str(tmp_path), OMP_NUM_THREADS="1")
     by_state_dict, by_transformers = torch.load(tmp_path / "logits.pt")
     assert torch.equal(by_state_dict, model(tokens).logits)
     assert torch.equal(by_transformers, by_state_dict)
