@@ -244,7 +244,7 @@ def test_runtime_path_serves_a_program_when_nvidias_wheel_is_elsewhere(tmp_path)
 def test_a_third_party_wheel_shares_the_library_with_pkg(tmp_path):
     wheelhouse = tmp_path / "wheelhouse"
     wheelhouse.mkdir()
-    for wheel in (*wheels_of("cu12"), *map(download, BACKEND)):
+    for wheel in (*wheels_of("cpu"), *wheels_of("cu12"), *map(download, BACKEND)):
         (wheelhouse / wheel.name).symlink_to(wheel)
     offline = ["--no-index", "--find-links", wheelhouse]
     run(
@@ -256,8 +256,13 @@ def test_a_third_party_wheel_shares_the_library_with_pkg(tmp_path):
     with zipfile.ZipFile(wheel) as archive:
         assert not any("libpkg" in name for name in archive.namelist())
 
-    venv = venv_with(tmp_path / "venv", wheel).install(*offline, wheel)
-    assert attempt(venv, "import pkg_example").error is None  # its requirement brought the library
+    working = venv_with(tmp_path / "working", *pair("cpu")).install(*offline, wheel)
+    assert attempt(working, "import pkg, pkg_example").error is None
+
+    venv = venv_with(tmp_path / "venv", wheel)
+    assert "pkg-example[cu12]" in attempt(venv, "import pkg_example").error
+    venv.install(*offline, "pkg-example[cu12]")
+    assert attempt(venv, "import pkg_example").error is None  # the extra brought the library
     venv.install(*offline, pair("cu12")[1])
     for order in ("pkg, pkg_example", "pkg_example, pkg"):
         loaded = attempt(venv, f"import {order}; print(pkg_example.stored_bytes(1024, 64))")

@@ -76,6 +76,7 @@ def _lay_out_library(metadata: Table, wheel: Table, build: LibraryBuild) -> None
             )
     entry_points = metadata.setdefault("entry-points", {})
     entry_points.setdefault("cmake.prefix", {module: module})
+    entry_points.setdefault("pyinstaller40", {"hook-dirs": f"{module}._pyinstaller:hook_dirs"})
     entry_points.setdefault("pkg_config", {build.project.thin.name: f"{module}.lib.pkgconfig"})
 
 

@@ -25,12 +25,16 @@ def backend_files() -> dict[str, bytes]:
     return {f"{BACKEND.name}/{name}": content for name, content in found.items()}
 
 
-def library_files(module: str) -> dict[str, bytes]:
+def library_files(module: str, chooser: str | None = None) -> dict[str, bytes]:
     """The loader and the doctor of the package `module`, by their paths in it."""
     found = _files(BACKEND / "runtime")
     found |= {f"_shared/{name}.py": _content(BACKEND / f"{name}.py") for name in _SHARED}
     facts = pprint.pformat({key: NVIDIA[key] for key in _SHARED_FACTS}, sort_dicts=False)
     found["_shared/model/facts.py"] = f"NVIDIA = {facts}\n".encode()
+    for name, hook in ((module, "hook"), (chooser, "chooser_hook")):
+        if name:  # PyInstaller looks for a hook by its file's name
+            text = f"from {module} import _pyinstaller\n\nhook = _pyinstaller.{hook}\n"
+            found[f"_pyinstaller/hook-{name}.py"] = text.encode()
     found["_shared/__init__.py"] = b'"""The parts of splitwheel that the doctor uses."""\n'
     ours, theirs = f"from {BACKEND.name}.".encode(), f"from {module}._shared.".encode()
     return {name: content.replace(ours, theirs) for name, content in found.items()}
