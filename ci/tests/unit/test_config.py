@@ -201,3 +201,12 @@ def test_our_matrix_as_github_reads_it():
         assert job["ptx"]
         by_ptx = {gpu["name"] for gpu in job["gpus"] if gpu["by"] == "ptx"}
         assert by_ptx == ({"Blackwell"} if variant == "cu11" else set())
+
+
+def test_jetson_orin_gets_machine_code_in_the_aarch64_wheels_alone():
+    orin = {
+        (build.platform.name, build.variant.name)
+        for build in builds.matrix(load_project(support.ROOT))
+        if build.variant.coverage(87) == "native"
+    }
+    assert orin == {("linux-aarch64", "cu12"), ("linux-aarch64", "cu13")}

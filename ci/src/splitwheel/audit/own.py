@@ -12,7 +12,7 @@ from splitwheel.audit.linkage import Linkage
 from splitwheel.audit.rules import CODES, Rule
 from splitwheel.audit.scanned import Scanned
 from splitwheel.errors import InputError
-from splitwheel_backend.model import providers
+from splitwheel_backend.model import platforms, providers
 from splitwheel_backend.model.names import split_name
 from splitwheel_backend.model.projects import Project
 
@@ -42,7 +42,8 @@ def check(scanned: Scanned, linkage: Linkage, project: Project) -> Iterator[Find
 
 def _claims(scanned: Scanned, project: Project) -> Iterator[Finding]:
     name = split_name(scanned.name)[1] or ""
-    variant = project.variants.get(name)
+    matching = (item for item in platforms.PLATFORMS.values() if item.os_arch in scanned.platforms)
+    variant = project.variants_on(next((item.name for item in matching), "")).get(name)
     with_code = [each for each in scanned.natives if each.gpu.units and not each.is_vendored]
     if variant is None or not variant.architectures:
         return

@@ -13,7 +13,8 @@ from splitwheel_backend.model.projects import Project
 
 
 def job_for(project: Project) -> Job:
-    platform, known = platforms.this_machine().name, project.variants
+    platform = platforms.this_machine().name
+    known = project.variants_on(platform)
     asked = os.environ.get("SPLITWHEEL_VARIANT")
     if asked and asked not in known:
         raise InputError(

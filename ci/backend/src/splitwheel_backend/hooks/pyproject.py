@@ -92,9 +92,10 @@ def _library_defines(build: LibraryBuild, required: list[Required]) -> Defines:
 
 def _plan(build: LibraryBuild, required: list[Required]) -> plan.Plan:
     project = build.project
+    known = project.variants_on(build.platform.name)
     variants = {
         name: _variant_entry(LibraryBuild(project, variant, build.platform))
-        for name, variant in (project.variants | {build.variant.name: build.variant}).items()
+        for name, variant in (known | {build.variant.name: build.variant}).items()
         if variant is build.variant
         or build.platform.name in project.settings.variants[name].platforms
     }

@@ -97,7 +97,7 @@ def matrix(project: Project) -> list[LibraryBuild]:
     return [
         LibraryBuild(project, variant, platform)
         for platform in PLATFORMS.values()
-        for name, variant in project.variants.items()
+        for name, variant in project.variants_on(platform.name).items()
         if platform.name in project.settings.variants[name].platforms
     ]
 

@@ -70,6 +70,14 @@ class Project:
             for name, table in self.settings.variants.items()
         }
 
+    def variants_on(self, platform: str) -> dict[str, Variant]:
+        """With the architectures that only this platform has, such as a Jetson part's."""
+        found = {}
+        for name, table in self.settings.variants.items():
+            listed = [*table.architectures, *table.extra_architectures.get(platform, ())]
+            found[name] = variants.parse(name, table.toolkit, list(dict.fromkeys(listed)))
+        return found
+
     def package_of(self, distribution: str) -> Package | None:
         """The package that a name belongs to, bare or with any variant's suffix."""
         name = canonicalize_name(distribution)

@@ -109,6 +109,11 @@ class VariantSettings(_Table):
         [], description='As in CMake: "80-real" is machine code, "90-virtual" PTX, "90" both.'
     )
     load_at_import: list[Text] = Field([], description="Added to the general load-at-import.")
+    extra_architectures: dict[Annotated[str, _PLATFORM[0], _PLATFORM[1]], list[Architecture]] = (
+        Field(
+            {}, description='More architectures for one platform: { linux-aarch64 = ["87-real"] }.'
+        )
+    )
     cmake_defines: Defines = Field({}, description="Added to the general cmake-defines.")
 
 
@@ -157,7 +162,8 @@ class Settings(_Table):
     @pydantic.model_validator(mode="after")
     def _check_variants(self) -> Self:
         for name, table in self.variants.items():
-            variants.parse(name, table.toolkit, table.architectures)
+            for extra in ([], *table.extra_architectures.values()):
+                variants.parse(name, table.toolkit, [*table.architectures, *extra])
         return self
 
 
