@@ -74,6 +74,11 @@ files:
     pyproject_dir: ci
     extras: {table: dependency-groups, key: conda-solver}
     includes: [conda_solver]
+  splitwheel_readme_renderer:
+    output: pyproject
+    pyproject_dir: ci
+    extras: {table: dependency-groups, key: readme-renderer}
+    includes: [readme_renderer]
   splitwheel_test:
     output: pyproject
     pyproject_dir: ci
@@ -158,11 +163,12 @@ dependencies:
           - psutil>=6
           - rich>=14
           - ruamel-yaml>=0.18
+          - trove-classifiers>=2025.1
           - typer>=0.20
           - uv>=0.13,<0.14
           - wheel>=0.45
 
-  # splitwheel fetches each of these three lists when it first needs it.
+  # splitwheel fetches each of these lists when it first needs it.
   build_tools:
     common:
       - output_types: pyproject
@@ -179,6 +185,10 @@ dependencies:
     common:
       - output_types: pyproject
         packages: ["py-rattler>=0.30,<0.31"]
+  readme_renderer:
+    common:
+      - output_types: pyproject
+        packages: [readme-renderer>=44]
 
   # Development.
   lint:

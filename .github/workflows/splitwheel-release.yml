@@ -1,6 +1,6 @@
 # Managed by splitwheel: `splitwheel init --update` replaces this file.
 # A tag that equals VERSION goes to PyPI. A run started by hand is a rehearsal on TestPyPI.
-# If a run fails halfway, re-run its failed jobs: files that are already up are skipped.
+# If a run fails halfway, re-run its failed jobs: PyPI accepts the same bytes again.
 name: Release
 
 on:
@@ -20,8 +20,12 @@ defaults:
 env:
   SPLITWHEEL_SOURCE: "./ci"
   SPLITWHEEL_TOOLKIT: pinned
-  # Only cu11 needs this repository variable: its nvcc comes from Debian's archive.
-  SPLITWHEEL_DEBIAN_MIRROR: ${{ vars.DEBIAN_MIRROR }}
+  # Or git would give files other line ends on Windows, and one commit two different wheels.
+  GIT_CONFIG_COUNT: "2"
+  GIT_CONFIG_KEY_0: core.autocrlf
+  GIT_CONFIG_VALUE_0: "false"
+  GIT_CONFIG_KEY_1: core.eol
+  GIT_CONFIG_VALUE_1: lf
 
 jobs:
   plan:
@@ -72,10 +76,13 @@ jobs:
         run: >-
           python -m pip install --
           "${SPLITWHEEL_SOURCE:?Set tool.splitwheel.source and run splitwheel init --update}"
+      - name: Give a rehearsal its own version
+        if: github.event_name != 'push'
+        run: splitwheel hook rehearse "$GITHUB_RUN_NUMBER"
       - name: Build and test
         env:
           SPLITWHEEL_CACHE: ${{ runner.temp }}/splitwheel
-        run: splitwheel build "$VARIANT" --platform "$PLATFORM" --cibuildwheel --no-cache --debug-files debug-files
+        run: splitwheel build "$VARIANT" --platform "$PLATFORM" --cibuildwheel --no-cache --debug-files debug-files --verify
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         if: failure()
         with:
@@ -97,7 +104,7 @@ jobs:
           overwrite: true
 
   gate:
-    name: Audit the release
+    name: Audit and verify the release
     needs: build
     runs-on: ubuntu-24.04
     permissions:
@@ -114,18 +121,27 @@ jobs:
         run: >-
           python -m pip install --
           "${SPLITWHEEL_SOURCE:?Set tool.splitwheel.source and run splitwheel init --update}"
+      - name: Give a rehearsal its own version
+        if: github.event_name != 'push'
+        run: splitwheel hook rehearse "$GITHUB_RUN_NUMBER"
+      # Each into its own folder: merged, the copies of a pure-Python wheel would be written at once.
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           pattern: wheels-*
-          merge-multiple: true
-          path: dist
+          path: ${{ runner.temp }}/artifacts
+      - run: splitwheel hook collect "$RUNNER_TEMP/artifacts" dist
       - name: Audit the release
         if: github.event_name == 'push'
         run: splitwheel audit dist --release --tag "$GITHUB_REF_NAME" --markdown "$GITHUB_STEP_SUMMARY"
       - name: Audit the rehearsal
         if: github.event_name != 'push'
         run: splitwheel audit dist --release --markdown "$GITHUB_STEP_SUMMARY"
+      - run: splitwheel verify dist
       - run: splitwheel hook sort dist upload
+      - name: Ask whether the index can take it
+        env:
+          INDEX: https://${{ github.event_name != 'push' && 'test.' || '' }}pypi.org/simple
+        run: splitwheel hook check-index "$INDEX" upload/library upload/thin
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: release-library
@@ -151,22 +167,19 @@ jobs:
     steps:
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
-          pattern: release-library
-          merge-multiple: true
+          name: release-library
           path: dist
       - name: Publish to PyPI
         if: github.event_name == 'push'
         uses: pypa/gh-action-pypi-publish@dc37677b2e1c63e2034f94d8a5b11f265b73ba33 # v1.14.2
         with:
           attestations: true
-          skip-existing: true
       - name: Publish to TestPyPI
         if: github.event_name != 'push'
         uses: pypa/gh-action-pypi-publish@dc37677b2e1c63e2034f94d8a5b11f265b73ba33 # v1.14.2
         with:
           repository-url: https://test.pypi.org/legacy/
           attestations: true
-          skip-existing: true
 
   publish-thin:
     name: Publish the thin wheels
@@ -178,19 +191,16 @@ jobs:
     steps:
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
-          pattern: release-thin
-          merge-multiple: true
+          name: release-thin
           path: dist
       - name: Publish to PyPI
         if: github.event_name == 'push'
         uses: pypa/gh-action-pypi-publish@dc37677b2e1c63e2034f94d8a5b11f265b73ba33 # v1.14.2
         with:
           attestations: true
-          skip-existing: true
       - name: Publish to TestPyPI
         if: github.event_name != 'push'
         uses: pypa/gh-action-pypi-publish@dc37677b2e1c63e2034f94d8a5b11f265b73ba33 # v1.14.2
         with:
           repository-url: https://test.pypi.org/legacy/
           attestations: true
-          skip-existing: true

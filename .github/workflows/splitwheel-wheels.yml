@@ -20,8 +20,12 @@ defaults:
 env:
   SPLITWHEEL_SOURCE: "./ci"
   SPLITWHEEL_TOOLKIT: pinned
-  # Only cu11 needs this repository variable: its nvcc comes from Debian's archive.
-  SPLITWHEEL_DEBIAN_MIRROR: ${{ vars.DEBIAN_MIRROR }}
+  # Or git would give files other line ends on Windows, and one commit two different wheels.
+  GIT_CONFIG_COUNT: "2"
+  GIT_CONFIG_KEY_0: core.autocrlf
+  GIT_CONFIG_VALUE_0: "false"
+  GIT_CONFIG_KEY_1: core.eol
+  GIT_CONFIG_VALUE_1: lf
 
 jobs:
   plan:
@@ -128,9 +132,10 @@ jobs:
         run: >-
           python -m pip install --
           "${SPLITWHEEL_SOURCE:?Set tool.splitwheel.source and run splitwheel init --update}"
+      # Each into its own folder: merged, the copies of a pure-Python wheel would be written at once.
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           pattern: wheels-linux-x86_64-*
-          merge-multiple: true
-          path: dist
+          path: ${{ runner.temp }}/artifacts
+      - run: splitwheel hook collect "$RUNNER_TEMP/artifacts" dist
       - run: splitwheel verify dist --strict

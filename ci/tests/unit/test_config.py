@@ -49,6 +49,8 @@ def test_a_project_is_found_from_any_folder_inside_it(project):
         ('"win-amd64"', '"win64"', "valid ones: linux-x86_64"),
         ('cu11 = { architectures = ["80"]', 'cu11 = { architectures = ["sm_80"]', '"80-real"'),
         ('cu11 = { architectures = ["80"]', 'cu11 = { architectures = ["120"]', "120"),
+        ("cu11 = { ", 'cu11 = { extra-architectures = { win-amd64 = ["120"] }, ', "120"),
+        ("cu11 = { ", 'cu11 = { extra-architectures = { jetson = ["87"] }, ', "unknown platform"),
         ('cu11 = { architectures = ["80"] }', "cu11 = {}", "needs architectures"),
         ("cu11 = {", 'cu11 = { toolkit = "12.9",', "a CUDA 11 release"),
         ("cpu = {", 'cpu = { toolkit = "12.9",', "takes no toolkit"),

@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from splitwheel import wheels as relations
-from splitwheel.audit import supply
+from splitwheel.audit import pypi_metadata, supply
 from splitwheel.audit.findings import Finding, listed
 from splitwheel.audit.rules import Rule
 from splitwheel.audit.scanned import Scanned
@@ -152,12 +152,7 @@ def _metadata_problems(wheel: Wheel, archive: Archive) -> Iterator[str]:
     except ExceptionGroup as group:
         yield from (f"its metadata is invalid ({error})" for error in group.exceptions)
     fields = wheel.metadata
-    if private := [each for each in fields.get("classifiers", []) if each.startswith("Private ::")]:
-        yield f"it has the classifier {private[0]!r}"
-    if len(fields.get("summary", "")) > 512:
-        yield "its summary is longer than 512 characters"
-    if "license" in fields and "license_expression" in fields:
-        yield "it has both License and License-Expression"
+    yield from pypi_metadata.problems(fields)
     if fields.get("metadata_version", "") >= "2.4":
         for name in fields.get("license_files", []):
             if f"{wheel.dist_info}/licenses/{name}" not in wheel.members:

@@ -3,6 +3,7 @@
 It is copied to .splitwheel/hook.py in the staged tree, beside a copy of splitwheel's source.
 """
 
+import contextlib
 import json
 import os
 import subprocess
@@ -27,6 +28,14 @@ def main() -> int:
         if not os.path.isdir(objects := file.read_text().strip()) and os.path.isdir("/host"):
             file.write_text(f"/host{objects}\n")
 
+    # The container's root writes into it. Rootless engines show its owner as root too.
+    status = cache.stat() if sys.platform == "linux" and cache.exists() else None
+    owner = (
+        (status.st_uid, status.st_gid) if status and os.geteuid() == 0 != status.st_uid else None
+    )
+    if owner:  # no hook follows a failed compilation, so the compiler must write nothing there
+        (private / "handover.json").write_text(json.dumps(handover | {"use_cache": False}))
+
     tools = private / "venv"
     python = tools / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
     if not (tools / ".complete").exists():
@@ -43,7 +52,20 @@ def main() -> int:
         "SPLITWHEEL_PYTHON": sys.executable,
     }
     command = [str(python), "-P", "-m", "splitwheel", "hook", *sys.argv[1:]]
-    return subprocess.run(command, env=environment).returncode
+    try:
+        return subprocess.run(command, env=environment).returncode
+    finally:
+        if owner:
+            give_back(cache, owner)
+
+
+def give_back(cache: Path, owner: tuple[int, int]) -> None:
+    """Or its owner could neither use nor delete what was written."""
+    for folder, folders, files in os.walk(cache):
+        for path in (os.path.join(folder, name) for name in (*folders, *files)):
+            with contextlib.suppress(FileNotFoundError):  # another build may be at work
+                if os.lstat(path).st_uid != owner[0]:
+                    os.lchown(path, *owner)
 
 
 if __name__ == "__main__":

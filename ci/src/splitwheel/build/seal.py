@@ -64,11 +64,16 @@ def seal(
             elif linkers_id := build_ids.of(data):
                 linkers_ids[member.filename] = linkers_id
                 data = build_ids.replaced(data)
-            if member.filename != f"{info}/RECORD":
+            if wheel.name.endswith("-any.whl") and _is_text(member.filename, info):
+                data = data.replace(b"\r\n", b"\n")  # every system must build the same one
+            if member.filename == f"{info}/METADATA":
+                core_metadata = data  # written once the licences are known
+            elif member.filename != f"{info}/RECORD":
                 add(member.filename, data, executable=bool(member.external_attr >> 16 & 0o100))
         for name, licence in vendored.items():
             for file, text in licence.texts.items():
                 add(f"{info}/licenses/vendored/{_library_name(name)}/{file}", text)
+        add(f"{info}/METADATA", _with_licences(core_metadata, list(hashes), info))
         if with_sbom or vendored:
             metadata = BytesHeaderParser().parsebytes(source.read(f"{info}/METADATA"))
             files = {name: entry for name, entry in hashes.items() if not name.startswith(info)}
@@ -83,3 +88,22 @@ def seal(
 
 def _library_name(member: str) -> str:
     return names.unmangled(member.rpartition("/")[2])
+
+
+def _is_text(member: str, info: str) -> bool:
+    """Whether its line ends mean nothing. Those of a data file may."""
+    is_source = member.endswith((".py", ".pyi", "py.typed"))
+    return is_source or (member.startswith(f"{info}/") and not member.endswith((".pdf", ".docx")))
+
+
+def _with_licences(metadata: bytes, members: list[str], info: str) -> bytes:
+    """project.license-files reaches no licence above the package, nor a vendored one."""
+    folder = f"{info}/licenses/"
+    present = {name.removeprefix(folder) for name in members if name.startswith(folder)}
+    unnamed = present - set(BytesHeaderParser().parsebytes(metadata).get_all("License-File", ()))
+    if not unnamed:
+        return metadata
+    head, *description = re.split(rb"\r?\n\r?\n", metadata, maxsplit=1)
+    head = re.sub(rb"^Metadata-Version: (1\.\d|2\.[0-3])\b", b"Metadata-Version: 2.4", head)
+    fields = [f"License-File: {name}".encode() for name in sorted(unnamed)]
+    return b"\n".join([head.rstrip(b"\r\n"), *fields, b"", *description])

@@ -9,7 +9,7 @@ from splitwheel import installer
 from splitwheel import verify as verifier
 from splitwheel.build import cibuildwheel, job
 from splitwheel.build.repair import repair as repair_wheel
-from splitwheel.cli import release
+from splitwheel.cli import release, release_steps
 from splitwheel.cli.output import TerminalProgress
 from splitwheel.cli.verify import conclude
 from splitwheel_backend.model import job as jobs
@@ -55,4 +55,10 @@ def test(wheel: Path, staged: Staged, python: Python) -> None:
     conclude(verifier.check_wheels(pair, python, TerminalProgress()), strict=False)
 
 
-hook.command()(release.sort)
+for step in (
+    release_steps.rehearse,
+    release_steps.collect,
+    release.sort,
+    release_steps.check_index,
+):
+    hook.command()(step)

@@ -15,6 +15,7 @@ from splitwheel.toolkit.pins import DebianPackage
 
 _APT_HELPER = Path("/usr/lib/apt/apt-helper")
 _SUITES = r"bullseye|bookworm|trixie|forky|sid|(old)*stable|testing|unstable"
+_IMAGE = "debian:12"
 _PRIVATE = "./usr/lib/nvidia-cuda-toolkit"
 _MEMBERS = {
     f"{_PRIVATE}/bin/nvcc": "bin",
@@ -46,13 +47,21 @@ def install_nvcc(package: DebianPackage, prefix: Path) -> None:
 
 
 def mirrors() -> list[str]:
-    """SPLITWHEEL_DEBIAN_MIRROR, or else the Debian archives that apt is set up for."""
+    """SPLITWHEEL_DEBIAN_MIRROR, or else the Debian archives that apt is set up for.
+
+    On another system, such as GitHub's Ubuntu, those are the archives of Debian's own container.
+    """
     if chosen := os.environ.get("SPLITWHEEL_DEBIAN_MIRROR"):
         return [chosen]
-    if not shutil.which("apt-get"):
+    return _archives() or _archives("docker", "run", "--rm", _IMAGE)
+
+
+def _archives(*launcher: str) -> list[str]:
+    query = [*launcher, "apt-get", "indextargets", "--no-release-info"]
+    if not shutil.which(query[0]):
         return []
-    query = ["apt-get", "indextargets", "--no-release-info", "--format", "$(RELEASE) $(REPO_URI)"]
-    lines = (line.partition(" ") for line in process.run(query, check=False).stdout.splitlines())
+    answer = process.run([*query, "--format", "$(RELEASE) $(REPO_URI)"], check=False)
+    lines = (line.partition(" ") for line in answer.stdout.splitlines())
     return list(dict.fromkeys(uri for suite, _, uri in lines if re.fullmatch(_SUITES, suite)))
 
 

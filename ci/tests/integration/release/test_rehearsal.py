@@ -66,7 +66,10 @@ def gate(checkout, tag=f"v{support.VERSION}"):
     commands = [
         step["run"].replace("splitwheel", f"'{sys.executable}' -m splitwheel", 1)
         for step in JOBS["gate"]["steps"]
-        if step.get("run", "").startswith("splitwheel") and "!=" not in step.get("if", "")
+        if step.get("run", "").startswith("splitwheel")
+        and "!=" not in step.get("if", "")
+        # ci/test has verified these wheels. test_first_release.py runs every step.
+        and not re.search("verify|collect|check-index", step["run"])
     ]
     env = {"GITHUB_REF_NAME": tag, "GITHUB_STEP_SUMMARY": checkout / "summary.md"}
     return support.run("bash", "-ec", "\n".join(commands), cwd=checkout, env=env, check=False)
@@ -80,9 +83,7 @@ def uploads(checkout):
     }
     job = "gate"
     while job := next((name for name, each in JOBS.items() if each.get("needs") == job), None):
-        yield from sorted(
-            (checkout / artifacts[JOBS[job]["steps"][0]["with"]["pattern"]]).glob("*")
-        )
+        yield from sorted((checkout / artifacts[JOBS[job]["steps"][0]["with"]["name"]]).glob("*"))
 
 
 def upload(url, *wheels):

@@ -66,6 +66,9 @@ def test_a_release_is_gated_ordered_and_built_with_no_cache():
     assert [release[name].get("needs") for name in chain] == [None, *chain[:-1]]
     assert "actions/cache" not in str(release)
     assert "--no-cache" in str(release["build"])
+    assert {"run": "splitwheel verify dist"} in release["gate"]["steps"]
+    for file in OURS:
+        assert not re.search("skip-existing|merge-multiple|DEBIAN_MIRROR", file.read_text())
     for name, job in release.items():
         if name.startswith("publish"):
             assert job["permissions"] == {"id-token": "write"}

@@ -173,3 +173,11 @@ def test_no_debian_mirror_says_what_to_install(tmp_path, monkeypatch):
     with pytest.raises(SplitwheelError, match="no Debian mirror") as caught:
         debian.install_nvcc(pins.DEBIAN, tmp_path / "out")
     assert "SPLITWHEEL_DEBIAN_MIRROR" in caught.value.remedy
+
+
+def test_on_another_system_debians_container_names_the_mirror(tmp_path, monkeypatch):
+    monkeypatch.delenv("SPLITWHEEL_DEBIAN_MIRROR", raising=False)
+    fake.script(tmp_path / "apt-get", "echo noble file:///ubuntu")
+    fake.script(tmp_path / "docker", '[ "$3 $4" = "debian:12 apt-get" ] && echo bookworm file:///d')
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert debian.mirrors() == ["file:///d"]

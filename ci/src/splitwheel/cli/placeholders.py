@@ -1,0 +1,29 @@
+"""`splitwheel placeholders`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from splitwheel.cli.options import ProjectOption, VerboseOption
+from splitwheel.cli.output import say
+from splitwheel.release import placeholders as writer
+from splitwheel_backend.model import projects
+
+_NEW_PROJECTS_A_DAY = 4  # what PyPI lets an account create
+
+
+def placeholders(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")] = Path("placeholders"),
+    project: ProjectOption = Path(),
+    _verbose: VerboseOption = False,
+) -> None:
+    """Write an empty wheel for each of the project's names, to create them on PyPI."""
+    loaded = projects.load(project)
+    for index, name in enumerate(writer.names_of(loaded)):
+        day = folder / f"day-{index // _NEW_PROJECTS_A_DAY + 1}"
+        say(str(writer.write(loaded, name, day)))
+    say(
+        f"PyPI lets an account create {_NEW_PROJECTS_A_DAY} projects in 24 hours. Upload one "
+        "folder a day with `twine upload`, leaving out any name that you already hold."
+    )

@@ -1,0 +1,46 @@
+"""Gathers the build jobs' artifacts. Several jobs may have built the same pure-Python wheel."""
+
+import filecmp
+import shutil
+import zipfile
+from pathlib import Path
+
+from splitwheel.errors import InputError, SplitwheelError
+
+
+def collect(artifacts: Path, destination: Path) -> list[Path]:
+    """`artifacts` holds a folder for each job, or the only job's files."""
+    if destination.exists() and any(destination.iterdir()):
+        raise InputError(f"{destination} is not empty.", "Name a new folder.")
+    is_single = any(artifacts.glob("*.whl"))
+    # Linux's copy is taken first, since Windows forgets which files are executable.
+    jobs = sorted(artifacts.glob("*/"), key=lambda job: ("linux" not in job.name, job.name))
+    chosen: dict[Path, Path] = {}
+    for job in [artifacts] if is_single else jobs:
+        for file in sorted(path for path in job.rglob("*") if path.is_file()):
+            first = chosen.setdefault(file.relative_to(job), file)
+            if differing := _differences(first, file):
+                raise SplitwheelError(
+                    f"{first} and {file} have one name, but differ in: {', '.join(differing[:5])}.",
+                    "A pure-Python wheel serves every platform and so must not depend on one. "
+                    "Move what differs into the library wheel.",
+                )
+    if not chosen:
+        raise InputError(f"{artifacts} holds no artifact.", "Name the folder that they are in.")
+    for name, file in chosen.items():
+        (destination / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, destination / name)
+    return [destination / name for name in sorted(chosen)]
+
+
+def _differences(first: Path, second: Path) -> list[str]:
+    """Wheels are compared by their members, as compressors differ from system to system."""
+    if filecmp.cmp(first, second, shallow=False):
+        return []
+    try:
+        with zipfile.ZipFile(first) as one, zipfile.ZipFile(second) as other:
+            ours, theirs = set(one.namelist()), set(other.namelist())
+            changed = {name for name in ours & theirs if one.read(name) != other.read(name)}
+    except zipfile.BadZipFile:
+        return ["their bytes"]
+    return sorted(changed | (ours ^ theirs), key=lambda name: (name.endswith("/RECORD"), name))

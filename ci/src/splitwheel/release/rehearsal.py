@@ -1,0 +1,15 @@
+"""Gives a rehearsal a version of its own, since an index takes a file name only once."""
+
+from packaging.version import Version
+
+from splitwheel_backend.model import projects
+from splitwheel_backend.model.projects import Project
+
+
+def renumber(project: Project, number: int) -> dict[str, str]:
+    """Edits the checkout, and returns the environment variables that the build needs."""
+    if not project.version:  # only its own backend knows it, and that usually asks git
+        return {"SETUPTOOLS_SCM_PRETEND_VERSION": f"0.0.0.dev{number}"}
+    version = f"{Version(project.version).public.partition('.dev')[0]}.dev{number}"
+    (project.root / projects.VERSION).write_bytes(f"{version}\n".encode())
+    return {}
