@@ -84,6 +84,11 @@ def test_a_check_that_does_not_return_is_broken(tmp_path, smoke, words):
     assert words in findings(report)["check-failed"]["message"]
 
 
+def test_other_modules_of_the_wheel_are_not_imported(tmp_path):
+    venv = tiny(tmp_path, files={"tiny_tools.py": "import an_optional_package"})
+    assert doctor(venv, package="libtiny")["ok"]
+
+
 def test_the_check_runs_on_a_gpu_that_the_wheel_has_code_for(tmp_path, driver):
     venv, env = tiny(tmp_path, "cu12", smoke="assert not gpu, 'bad kernel'"), driver(GPUS=90)
     report = doctor(venv, package="libtiny", env=env)

@@ -33,6 +33,10 @@ def _run(thin: Installed, tell: driver.Tell, gpu: bool) -> Problem | None:
     distribution = PathDistribution(thin.info)
     tests = distribution.entry_points.select(group="splitwheel.smoke")
     modules = modules_of(thin)
+    # A wheel may hold more, such as tests or tools that need other packages.
+    main = {names.module_name(names.split_name(thin.name)[0])}
+    main.update(test.module.partition(".")[0] for test in tests)
+    modules = [module for module in modules if module.lower() in map(str.lower, main)] or modules
     if thin.is_editable or not modules:  # RECORD lists only the redirection, or is gone
         modules = sorted({test.module.partition(".")[0] for test in tests})
 

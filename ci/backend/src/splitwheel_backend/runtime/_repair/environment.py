@@ -60,8 +60,12 @@ class Environment:
         *,
         variant: str | None = None,
         is_damaged: bool = False,
+        request: str | None = None,
     ) -> Cure:
-        """Install the `wanted` versions afresh, and remove what owns the same files as they do."""
+        """Install the `wanted` versions afresh, and remove what owns the same files as they do.
+
+        `request` is how a project would ask an index for them, such as "foo[cu12]".
+        """
         versions = {canonical(name): version for name, version in wanted.items()}
         others = sorted(set(map(canonical, unwanted)) - versions.keys())
         goal = "install " + " and ".join(f"{name}=={versions[name]}" for name in versions)
@@ -70,7 +74,7 @@ class Environment:
         fresh = ["--no-cache"] if is_damaged and self._uses_uv else []
 
         def steps() -> tuple[str, list[Command]]:
-            if self._project and (found := self._in_project(versions, others, fresh)):
+            if self._project and (found := self._in_project(versions, others, fresh, request)):
                 return lead, found
             origins = {name: self._source(name, versions[name]) for name in versions}
             found = self._in_folder(origins, others, fresh)
@@ -150,6 +154,8 @@ class Environment:
                 f"pip cannot exchange packages in {self.folder}. "
                 f"Install {' and '.join(names)} into a new folder."
             )
+        if not self._installed.keys() >= set(names):  # with NVIDIA's wheels that it requires
+            return [self._install(*arguments, *self._sharing(["nvidia"], names))]
         rows = [self._installed[name].read("RECORD") for name in names if name not in self._own]
         tops = re.findall(r"(?m)^(\w+)/", "\n".join(rows))
         sharing = self._sharing(tops, names)
@@ -167,18 +173,22 @@ class Environment:
         return [word for source in sharing for word in source.arguments]
 
     def _in_project(
-        self, versions: Mapping[str, str], others: list[str], options: list[str]
+        self,
+        versions: Mapping[str, str],
+        others: list[str],
+        options: list[str],
+        request: str | None,
     ) -> list[Command]:
         """Empty if the project has no say in these distributions."""
         project = self._project
         assert project
-        if all(project.selection(name) is None for name in (*versions, *others)):
+        if not request and all(project.selection(name) is None for name in (*versions, *others)):
             return []
         file = project.folder / "pyproject.toml"
         new = [name for name in versions if project.selection(name) is None]
         direct = project.direct(others)
         kept = [name for name in others if project.always_needs(name, without=direct)]
-        if kept or (new and not direct):
+        if kept or (new and others and not direct):
             raise NoRepair(
                 f"uv would put {' and '.join(kept or others)} back. Make {file} and its "
                 f"dependencies ask for {list(versions)[-1]} alone, then run `uv sync --reinstall`."
@@ -187,6 +197,8 @@ class Environment:
         # An index supplies the library wheel by itself, as the last one requires it.
         named = [source for source in origins if source.kind != "index" or source is origins[-1]]
         added = [word for source in named for word in source.arguments]
+        if request and added and all(source.kind == "index" for source in origins):
+            added = [request]
         sync = project.sync(versions, *options)
         steps = [project.edit("add", *added), sync] if added else [sync]
         if direct:
