@@ -158,9 +158,11 @@ dependencies:
           - build>=1.2
           - delvewheel==1.13.2
           - jinja2>=3.1
+          - pathspec>=0.12
           - pip>=24
           - platformdirs>=4
           - psutil>=6
+          - pyproject-hooks>=1.2
           - rich>=14
           - ruamel-yaml>=0.18
           - trove-classifiers>=2025.1

@@ -1,5 +1,5 @@
 # Managed by splitwheel: `splitwheel init --update` replaces this file.
-# A tag that equals VERSION goes to PyPI. A run started by hand is a rehearsal on TestPyPI.
+# A tag that equals the version goes to PyPI. A run started by hand is a rehearsal on TestPyPI.
 # If a run fails halfway, re-run its failed jobs: PyPI accepts the same bytes again.
 name: Release
 
@@ -38,6 +38,7 @@ jobs:
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
+          fetch-depth: 0 # a version may come from the tags
           persist-credentials: false
           submodules: recursive
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
@@ -67,6 +68,7 @@ jobs:
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
+          fetch-depth: 0 # a version may come from the tags
           persist-credentials: false
           submodules: recursive
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
@@ -112,6 +114,7 @@ jobs:
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
+          fetch-depth: 0 # a version may come from the tags
           persist-credentials: false
           submodules: recursive
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
@@ -130,6 +133,7 @@ jobs:
           pattern: wheels-*
           path: ${{ runner.temp }}/artifacts
       - run: splitwheel hook collect "$RUNNER_TEMP/artifacts" dist
+      - run: splitwheel build --sdist
       - name: Audit the release
         if: github.event_name == 'push'
         run: splitwheel audit dist --release --tag "$GITHUB_REF_NAME" --markdown "$GITHUB_STEP_SUMMARY"
@@ -152,6 +156,12 @@ jobs:
         with:
           name: release-thin
           path: upload/thin
+          if-no-files-found: error
+          overwrite: true
+      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: release-source
+          path: upload/source
           if-no-files-found: error
           overwrite: true
 

@@ -38,6 +38,7 @@ jobs:
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
+          fetch-depth: 0 # a version may come from the tags
           persist-credentials: false
           submodules: recursive
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
@@ -67,6 +68,7 @@ jobs:
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
+          fetch-depth: 0 # a version may come from the tags
           persist-credentials: false
           submodules: recursive
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
@@ -84,7 +86,7 @@ jobs:
             !${{ runner.temp }}/splitwheel/ccache
             !${{ runner.temp }}/splitwheel/work
             !${{ runner.temp }}/splitwheel/verify
-          key: toolchain-${{ matrix.variant }}-${{ matrix.platform }}-${{ hashFiles('dependencies.yaml', '*/pyproject.toml', '**/pins.toml') }}
+          key: toolchain-${{ matrix.variant }}-${{ matrix.platform }}-${{ hashFiles('dependencies.yaml', 'pyproject.toml', '*/pyproject.toml', '**/pins.toml') }}
       - name: Compiler cache
         uses: actions/cache@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
         with:
@@ -123,6 +125,7 @@ jobs:
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
+          fetch-depth: 0 # a version may come from the tags
           persist-credentials: false
           submodules: recursive
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0

@@ -10,7 +10,7 @@ import pydantic
 
 from splitwheel_backend.model.projects import Project
 
-FILE = "splitwheel-managed.json"  # in the library package's folder
+FILE = "splitwheel-managed.json"  # in the library package's folder, or else beside the workflows
 SCHEMA = 2
 WORKFLOWS = ".github/workflows/"
 
@@ -36,6 +36,8 @@ def has_old_copy(project: Project) -> bool:
 
 
 def file_of(project: Project) -> Path:
+    if project.has_one_name:
+        return project.root / ".github" / FILE
     old = project.library.folder / _OLD_FILE
     return old if old.is_file() else project.library.folder / FILE
 

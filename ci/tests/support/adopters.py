@@ -5,6 +5,7 @@ import json
 import shutil
 import sys
 import tarfile
+import tempfile
 
 import pytest
 
@@ -53,6 +54,14 @@ def ggml():
 
     sha256 = "10aac52075cf3c7ef2b00d6c35b1c23f7b018dbeff8ae8df67339b4be1166f05"
     return _unpacked("ggml-python", sha256, download) / "vendor" / "ggml"
+
+
+def apply_edit(printed, folder):
+    """Make the edit that `init` printed."""
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(printed.encode())
+        file.flush()
+        support.run("git", "apply", file.name, cwd=folder)
 
 
 def build(project, *arguments):

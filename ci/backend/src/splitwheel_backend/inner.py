@@ -3,6 +3,7 @@
 rapids-build-backend has generated the requirements by then, and puts the file back afterwards.
 """
 
+import copy
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -38,6 +39,9 @@ def _hook(name: str) -> Callable[..., Any]:
             )
         build, job = work
         document = files.toml(build.package.file)
+        if build.library.project.has_one_name:
+            derived = copy.deepcopy(build.package.pyproject)
+            document |= derived | {"tool": document["tool"] | derived["tool"]}
         os.environ.update(pyproject.complete(document, build, job))
         build.package.file.write_text(tomlkit.dumps(document), encoding="utf-8")
         return getattr(import_module("scikit_build_core.build"), name)(*arguments)

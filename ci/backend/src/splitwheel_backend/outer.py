@@ -15,9 +15,9 @@ from typing import Any
 import filelock
 
 from splitwheel_backend import inner
-from splitwheel_backend.hooks import plain, stub
+from splitwheel_backend.hooks import one_name, plain, stub
+from splitwheel_backend.model import adopted, platforms, projects, pythons, requirements
 from splitwheel_backend.model import job as jobs
-from splitwheel_backend.model import platforms, projects, pythons, requirements
 from splitwheel_backend.model.builds import Build, LibraryBuild, ThinBuild
 from splitwheel_backend.model.errors import InputError, exit_with_message
 from splitwheel_backend.model.job import Job
@@ -29,6 +29,8 @@ def call(hook: str, *arguments: object) -> Any:
     with exit_with_message(), tempfile.TemporaryDirectory() as scratch:
         with _turn():
             build, job, is_staged = _find_work()
+        if isinstance(build, ThinBuild) and build.library.project.has_one_name:
+            return one_name.call(hook, arguments, build.library, Path(scratch))
         for_stub: list[str] = []
         if not is_staged and stub.is_needed(build):
             # These run the library's own hooks, which take their turn.
@@ -37,7 +39,7 @@ def call(hook: str, *arguments: object) -> Any:
             elif hook.startswith("build"):
                 job = stub.with_library(job, build.library, Path(scratch))
         with _turn():
-            result = _call_rapids(hook, arguments, build, job)
+            result = _call_backend(hook, arguments, build, job)
         return [*result, *for_stub] if for_stub else result
 
 
@@ -53,12 +55,15 @@ def _find_work() -> tuple[Build, Job, bool]:
     here = Path.cwd().resolve()
     project = projects.load(here)
     package = next((item for item in project.packages if item.folder == here), None)
+    if project.has_one_name and here == project.root / adopted.THIN_FOLDER:
+        package = project.thin
     if package is None:
         raise InputError(
             f"{here} is neither {project.library.folder} nor its thin package.",
             "Correct tool.splitwheel.thin, or build from a whole checkout.",
         )
-    if package.tool("rapids-build-backend").get("build-backend") != inner.__name__:
+    wrapped = package.tool("rapids-build-backend").get("build-backend")
+    if not project.has_one_name and wrapped != inner.__name__:
         raise InputError(
             f"tool.rapids-build-backend.build-backend in {package.file} is not {inner.__name__!r}.",
             "Run `splitwheel init --update`.",
@@ -74,7 +79,15 @@ def _find_work() -> tuple[Build, Job, bool]:
     return build, job, given is not None
 
 
-def _call_rapids(hook: str, arguments: tuple[object, ...], build: Build, job: Job) -> Any:
+def _call_backend(hook: str, arguments: tuple[object, ...], build: Build, job: Job) -> Any:
+    path = os.pathsep.join([*job.path, os.environ.get("PATH", "")])
+    with _environment({**job.environment, "PATH": path}), inner.building(build, job):
+        if build.library.project.has_one_name:  # it has no dependencies.yaml to generate from
+            return getattr(inner, hook)(*arguments)
+        return _call_rapids(hook, arguments, build)
+
+
+def _call_rapids(hook: str, arguments: tuple[object, ...], build: Build) -> Any:
     requirements.of(build)  # rapids-build-backend would report a mistake with a traceback
     text, matrix = requirements.for_rapids(build.library)
     # Beside pyproject.toml, as the generator takes a relative path from one to the other.
@@ -82,14 +95,12 @@ def _call_rapids(hook: str, arguments: tuple[object, ...], build: Build, job: Jo
         file = Path(folder, projects.DEPENDENCIES).absolute()
         file.write_text(text, encoding="ascii")
         variables = {
-            **job.environment,
-            "PATH": os.pathsep.join([*job.path, os.environ.get("PATH", "")]),
             # Its own detection needs nvcc on PATH even for a thin wheel, and knows no "-cpu".
             "RAPIDS_DISABLE_CUDA": "true",
             "RAPIDS_MATRIX_ENTRY": matrix,
             "RAPIDS_DEPENDENCIES_FILE": str(file),
         }
-        with _environment(variables), inner.building(build, job):
+        with _environment(variables):
             return getattr(import_module("rapids_build_backend.build"), hook)(*arguments)
 
 

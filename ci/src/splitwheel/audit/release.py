@@ -32,7 +32,8 @@ _UNRECORDED = ("RECORD", "RECORD.jws", "RECORD.p7s")
 def check(
     wheels: Sequence[Scanned], strays: Sequence[Path], project: Project | None, tag: str | None
 ) -> Iterator[Finding]:
-    for stray in strays:
+    archive = project and project.sdist_name(str(_version(wheels, project)))
+    for stray in (file for file in strays if file.name != archive):
         message = "It is no wheel, but an upload of the folder would include it."
         yield Finding.about_the_set(Rule.STRAY_FILE, message, "Remove it.", stray.name)
     totals: dict[str, int] = {}
@@ -55,11 +56,18 @@ def check(
         yield Finding.about_the_set(Rule.NO_PROJECT, message, "Pass --project.")
 
 
+def _version(wheels: Sequence[Scanned], project: Project | None) -> Version:
+    if project and project.version:
+        return Version(project.version)
+    return max(scanned.wheel.version for scanned in wheels)
+
+
 def _versions(
     wheels: Sequence[Scanned], project: Project | None, tag: str | None
 ) -> Iterator[Finding]:
-    version = Version(project.version) if project else max(each.wheel.version for each in wheels)
-    source = "VERSION" if project else "the newest wheel"
+    version, source = _version(wheels, project), "the newest wheel"
+    if project and project.version:
+        source = "pyproject.toml" if project.has_one_name else "VERSION"
     if tag is not None and tag.removeprefix("v") != str(version):
         message = f"The tag is {tag!r}, but {source} says {version}."
         fix = f"Release from the tag v{version}, or correct the version."
@@ -83,7 +91,7 @@ def _has_library(
                 message = f"Its library wheel, {each.name}, is not in the set for its platform."
                 yield scanned.finding(Rule.INCOMPLETE_RELEASE, message, "Add that wheel.")
     elif project.package_of(scanned.name) is project.thin:
-        library = (project.library.normalised, variant)
+        library = (project.library.normalised, variant or project.settings.default_variant)
         if not any(split_name(d.name) == library and d.is_exact for d in required):
             message = "It does not pin its library wheel exactly."
             fix = "Build it with `splitwheel build`."

@@ -11,8 +11,8 @@ from splitwheel_backend.install import resources
 from splitwheel_backend.model import files, job, pythons
 from splitwheel_backend.model.projects import Project
 
-_FOLDER = f"{job.PRIVATE_FOLDER}/backend"
-_CIBUILDWHEEL = {
+FOLDER = f"{job.PRIVATE_FOLDER}/backend"
+CIBUILDWHEEL = {
     "build": [f"{python.abi}-*" for python in pythons.SUPPORTED],
     "skip": ["*-musllinux_*", "*-win32"],
 }
@@ -27,6 +27,8 @@ class Backend:
 
 
 def supply(project: Project) -> Backend:
+    if project.has_one_name:
+        return Backend()  # its library package is written after the stage is
     written = record.read(project)
     edited = [name for name in written.code() if written.is_edited(project.root, name)]
     if record.has_old_copy(project) and (edited or not written.files):
@@ -39,16 +41,20 @@ def supply(project: Project) -> Backend:
         )
     gone = {project.root / name for name in written.code()}
     changes: dict[Path, bytes | None] = dict.fromkeys(gone)
-    ours = wiring.Wiring(wiring.BACKEND, (_FOLDER,), tuple(tools.backend_requirements()))
+    ours = wiring.Wiring(wiring.BACKEND, (FOLDER,), tuple(tools.backend_requirements()))
     for package in project.packages:
         text = files.read(package.file).decode()
         document = wiring.rewire(text, package, ours, written.requirements, gone).unwrap()
-        document["tool"]["cibuildwheel"] = _CIBUILDWHEEL | package.tool("cibuildwheel")
+        document["tool"]["cibuildwheel"] = CIBUILDWHEEL | package.tool("cibuildwheel")
         changes[package.file] = tomlkit.dumps(document).encode()
         # backend-path may not lead out of a package's folder, so each gets a copy.
-        for name, content in resources.backend_files().items():
-            changes[package.folder / _FOLDER / name] = content
+        changes |= {package.folder / name: content for name, content in own_files().items()}
     return Backend(changes)
+
+
+def own_files() -> dict[str, bytes]:
+    """The backend, by paths from a package's folder."""
+    return {f"{FOLDER}/{name}": content for name, content in resources.backend_files().items()}
 
 
 def _own_copy(project: Project, edited: list[str]) -> Backend:

@@ -7,12 +7,25 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from splitwheel import tools
-from splitwheel.build import backend, cibuildwheel, contents, debug, job, local, output, workfolder
+from splitwheel.build import (
+    backend,
+    cibuildwheel,
+    contents,
+    debug,
+    job,
+    local,
+    one_name,
+    output,
+    workfolder,
+)
 from splitwheel.build.repair import repair
+from splitwheel.build.seal import seal
 from splitwheel.build.stage import stage
 from splitwheel.progress import Progress
+from splitwheel_backend import thin_wheel
 from splitwheel_backend.model import requirements
 from splitwheel_backend.model.builds import Build, LibraryBuild
+from splitwheel_backend.thin_wheel import Contents
 
 # Judges a finished pair, and raises to keep it out of the output folder.
 Gate = Callable[[Sequence[Path]], None]
@@ -71,22 +84,30 @@ def build(
         for target in targets:
             # Anew for each, as some projects write into their sources.
             staged = stage(project, work.sources, supplied.changes, progress)
+            own = None
+            if project.has_one_name:
+                staged, own = one_name.prepare(staged, work, progress)
             builder = local.Builder(staged, work, supplied.job_schema, progress)
             staged_target = dataclasses.replace(target, project=staged.project)
-            pair = _Pair(staged_target, builder, options).build()
+            pair = _Pair(staged_target, builder, options, own).build()
             wheels = [built.wheel for built in pair]
+            one_name.require_same(wheels, [built.wheel for built in results])
             gate(wheels)
             if options.debug_files:
                 archives = [built.debug_files for built in pair if built.debug_files]
                 output.deliver(archives, options.debug_files)
             for built, wheel in zip(pair, output.deliver(wheels, options.out), strict=True):
+                results = [earlier for earlier in results if earlier.wheel != wheel]
                 results.append(dataclasses.replace(built, wheel=wheel))
     return results
 
 
 class _Pair:
-    def __init__(self, target: LibraryBuild, builder: local.Builder, options: Options) -> None:
-        self.target, self.builder, self.options = target, builder, options
+    def __init__(
+        self, target: LibraryBuild, builder: local.Builder, options: Options, own: Contents | None
+    ) -> None:
+        """`own` is the project's own wheel, in the one-name layout."""
+        self.target, self.builder, self.options, self.own = target, builder, options, own
         self.work, self.progress = builder.work, builder.progress
         self.toolchain = job.toolchain_for(target, self.progress)
         self.finished = self.work.fresh("finished")
@@ -106,7 +127,11 @@ class _Pair:
         started = time.monotonic()
         with self.progress.step(f"Building {name} for {self.target.platform.name}"):
             route = self._with_cibuildwheel if self.options.cibuildwheel else self._locally
-            wheel = route(wanted, library, log)
+            if library and self.own:
+                raw = thin_wheel.complete(self.own, library, self.target, self.work.fresh("raw"))
+                wheel = seal(raw, self.finished, self.target, with_sbom=False)
+            else:
+                wheel = route(wanted, library, log)
         contents.check(wheel, wanted, self.builder.stage, self.progress)
         text = stats.read_text(encoding="utf-8", errors="replace")
         with log.open("a", encoding="utf-8") as file:

@@ -36,8 +36,7 @@ def stage(
     checkouts = sources.checkouts_of(found.values())
     base = sources.common_base([*trees, *found], checkouts)
     # These are staged even if git ignores them.
-    always = [project.root / projects.VERSION, project.root / projects.DEPENDENCIES]
-    always += [package.file for package in project.packages]
+    always = project.configuration
     contents = {file: file.read_bytes() for file in always if file.exists()} | dict(changes or {})
     files = {file for file in (*found, *contents) if contents.get(file, b"") is not None}
     # A link with staged files beneath it must become a folder, or we would write through it.
@@ -143,7 +142,7 @@ def _trees(package: Package) -> list[Path]:
 
 def _asked_for(package: Package) -> Iterator[Path]:
     """What the settings name for its own sake, and so is staged whatever git says of it."""
-    settings, metadata = package.tool("scikit-build"), package.pyproject["project"]
+    settings, metadata = package.tool("scikit-build"), package.pyproject.get("project", {})
     readme = metadata.get("readme")
     named = [
         *package.tool("splitwheel").get("extra-sources", ()),

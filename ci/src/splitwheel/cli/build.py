@@ -9,11 +9,12 @@ from rich import box
 from rich.filesize import decimal
 from rich.table import Column, Table
 
-from splitwheel.build import pipeline
+from splitwheel.build import pipeline, sdist
 from splitwheel.cli.audit import gate
 from splitwheel.cli.options import PlatformOption, ProjectOption, VerboseOption, chosen_platform
 from splitwheel.cli.output import TerminalProgress, out, say
 from splitwheel.cli.verify import verify_and_report
+from splitwheel.errors import InputError
 from splitwheel_backend.model import builds, projects
 from splitwheel_backend.model.settings import Waiver
 
@@ -41,10 +42,21 @@ def build(
     debug_files: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write separate debug files there.")
     ] = None,
+    source_archive: Annotated[
+        bool, typer.Option("--sdist", help="Write the source archive, and no wheel.")
+    ] = False,
     _verbose: VerboseOption = False,
 ) -> None:
     """Build, repair and audit a library wheel and a thin wheel for each variant."""
     loaded = projects.load(project)
+    if source_archive:
+        if variants or platform or verify or cibuildwheel:
+            raise InputError(
+                "--sdist writes one archive for every variant and platform, and no wheel.",
+                "Build the wheels with a command of their own.",
+            )
+        say(f"Source: {sdist.build(loaded, folder, TerminalProgress())}")
+        return
     targets = builds.select(loaded, variants or [], chosen_platform(platform))
     options = pipeline.Options(folder, not no_cache, cibuildwheel, debug, debug_files)
     judged = _without_budgets(loaded) if debug else loaded

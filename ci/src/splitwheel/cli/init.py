@@ -1,5 +1,6 @@
 """`splitwheel init`."""
 
+import sys
 import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,19 +13,21 @@ from splitwheel.errors import InputError, SplitwheelError
 from splitwheel_backend.model.names import distribution_name
 
 if TYPE_CHECKING:
+    from splitwheel.init.adopt import Adoption
     from splitwheel.init.managed import Outcome
     from splitwheel.init.render import Draft
 
 # The options of each of init's forms.
 _BACKEND = {"--splitwheel-from", "--vendor"}
 _CREATE = {"NAME", "--source", "--out", "--variants", "-D", "--python", *_BACKEND}
+_ADOPT = {"--source", "--variants", "-D", "--splitwheel-from"}
 _CHECK = {"--check"}
 _UPDATE = {"--update", "--force", *_BACKEND}
 
 
 def init(
     name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="Gives libNAME and NAME.")
+        str | None, typer.Argument(metavar="[NAME]", help="For a new pair, libNAME and NAME.")
     ] = None,
     source: Annotated[
         Path | None, typer.Option("--source", metavar="CMAKE_DIR", help="The CMake project.")
@@ -62,8 +65,8 @@ def init(
     project: ProjectOption = Path(),
     _verbose: VerboseOption = False,
 ) -> None:
-    """Wrap a CMake library in a library package and a thin package, or refresh managed files."""
-    from splitwheel.init import changes, create, managed, request
+    """Adopt the project in this folder, wrap a CMake library as NAME, or refresh managed files."""
+    from splitwheel.init import adopt, changes, create, managed, request
 
     given = {
         "NAME": name is not None,
@@ -94,9 +97,13 @@ def init(
             name, source, folder, variants, defines or [], python, splitwheel_from, vendor=vendor
         )
         _report(create.create(asked, TerminalProgress()))
+    elif used <= _ADOPT:
+        progress = TerminalProgress()
+        _report(adopt.adopt(project, source, variants, defines or [], splitwheel_from, progress))
     else:
         raise InputError(
             "These arguments do not make one of init's forms.",
+            "  splitwheel init [--variants LIST] [-D OPTION]... [--project DIR]\n"
             "  splitwheel init NAME --source CMAKE_DIR --out DIR [OPTION]...\n"
             "  splitwheel init --check [--project DIR]\n"
             "  splitwheel init --update [--force] [--splitwheel-from URL] [--vendor] "
@@ -125,14 +132,43 @@ def _report_update(outcome: "Outcome") -> None:
         say("\n".join(["Updated the files above.", *outcome.notes]))
 
 
-def _report(draft: "Draft") -> None:
-    from splitwheel.init import advice, backend
+def _report(draft: "Draft | Adoption") -> None:
+    from splitwheel.init import advice
+    from splitwheel.init.render import Draft
+
+    blocks = {
+        distribution_name(draft.request.library, variant): facts
+        for variant, facts in advice.found(draft)
+    }
+    if isinstance(draft, Draft):
+        written = _written(draft)
+    else:
+        blocks = {draft.project.thin.name: advice.kept(draft), **blocks}
+        written = [file.relative_to(draft.project.root).as_posix() for file in draft.written]
+    for name, facts in blocks.items():
+        say(f"{name} {draft.version}")
+        say("".join(f"  {label:<12} {text}\n" for label, text in facts.items()))
+    say(f"Wrote in {advice.shown(draft.request.out)}: {' '.join(written)}")
+    edit = advice.edit_of(draft)
+    for title, items in (
+        ("Warnings", advice.warnings(draft)),
+        ("Next", [*advice.next_steps(draft, edit)]),
+    ):
+        if items:
+            say(f"\n{title}:")
+        for item in items:
+            say("  - " + textwrap.indent(item, "    ").lstrip())
+    if edit.diff:
+        # As it is, tabs and line ends included, so that `git apply` can take this output.
+        sys.stdout.flush()
+        sys.stdout.buffer.write(f"\n{edit.diff}".encode())
+
+
+def _written(draft: "Draft") -> list[str]:
+    from splitwheel.init import backend
 
     layout = draft.layout
-    for variant, facts in advice.found(draft):
-        say(f"{distribution_name(draft.request.library, variant)} {draft.version}")
-        say("".join(f"  {label:<12} {text}\n" for label, text in facts.items()))
-    written = [
+    return [
         f"{layout.library.name}/",
         f"{layout.thin.name}/",
         "dependencies.yaml",
@@ -141,12 +177,3 @@ def _report(draft: "Draft") -> None:
         ".github/workflows/",
         *([f"{backend.VENDORED}/"] if draft.request.vendor else ()),
     ]
-    say(f"Wrote in {advice.shown(layout.root)}: {' '.join(written)}")
-    for title, items in (
-        ("Warnings", advice.warnings(draft)),
-        ("Next", [*advice.next_steps(draft)]),
-    ):
-        if items:
-            say(f"\n{title}:")
-        for item in items:
-            say("  - " + textwrap.indent(item, "    ").lstrip())

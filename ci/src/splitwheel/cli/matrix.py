@@ -37,7 +37,8 @@ def matrix(
             _describe(row["gpus"]),
         )
     out.print(table)
-    out.print(f"{loaded.library.name} and {loaded.thin.name} {loaded.version}: {len(rows)} pairs.")
+    title = f"{loaded.library.name} and {loaded.thin.name} {loaded.version}".strip()
+    out.print(f"{title}: {len(rows)} pairs.")
 
 
 def _row(target: LibraryBuild) -> dict[str, Any]:

@@ -6,10 +6,14 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path, PurePath
 
+from packaging.specifiers import SpecifierSet
+
 from splitwheel import process
-from splitwheel.init import backend, cuda
-from splitwheel.init.render import UNKNOWN_VERSION, Draft
+from splitwheel.init import backend, cuda, edit, own
+from splitwheel.init.adopt import Adoption
+from splitwheel.init.render import UNKNOWN_VERSION, Draft, Variants
 from splitwheel.init.trial import Trial, assignment
+from splitwheel_backend.model import pythons
 from splitwheel_backend.model.names import CPU
 
 # The manylinux policy, the driver and NVIDIA's static archives supply these.
@@ -18,7 +22,7 @@ _SUPPLIED = re.compile(
 )
 
 
-def found(draft: Draft) -> Iterator[tuple[str, dict[str, str]]]:
+def found(draft: Variants) -> Iterator[tuple[str, dict[str, str]]]:
     """For each variant, labelled facts."""
     name = draft.request.name
     for variant, trial in draft.findings.trials.items():
@@ -41,16 +45,17 @@ def found(draft: Draft) -> Iterator[tuple[str, dict[str, str]]]:
         yield variant, {label: text for label, text in facts.items() if text}
 
 
-def warnings(draft: Draft) -> list[str]:
+def warnings(draft: Draft | Adoption) -> list[str]:
     each_variant = [
         text
         for variant, trial in draft.findings.trials.items()
         for text in _about_the_build(draft, variant, trial)
     ]
-    return list(dict.fromkeys([*each_variant, *_about_the_project(draft)]))
+    general = _about_the_project(draft) if isinstance(draft, Draft) else _about_adoption(draft)
+    return list(dict.fromkeys([*each_variant, *general]))
 
 
-def _about_the_build(draft: Draft, variant: str, trial: Trial) -> Iterator[str]:
+def _about_the_build(draft: Variants, variant: str, trial: Trial) -> Iterator[str]:
     survey = trial.survey
     if survey.cuda_options and not draft.request.variants and [*draft.findings.trials] == [CPU]:
         yield f"With -Dcuda:{survey.cuda_options[0]}=ON, init would add CUDA variants."
@@ -70,11 +75,10 @@ def _about_the_build(draft: Draft, variant: str, trial: Trial) -> Iterator[str]:
             "leaves no PTX for later GPUs. Try SPLITWHEEL_WHOLE_PROGRAM = true in cmake-defines, "
             "which compiles a target's CUDA files as one, and add 90-virtual to `architectures`."
         )
-    compiled = set(re.findall(r"arch=compute_(\w+)", " ".join(survey.compile_flags)))
-    asked = {each.partition("-")[0] for each in draft.architectures(variant)}
-    if compiled and variant == max(draft.findings.trials) and compiled != asked:
+    if trial.forced and variant == max(draft.findings.trials) and not draft.request.own:
+        compiled = sorted({item.partition("-")[0] for item in trial.forced})
         yield (
-            f"The project chooses its own GPU architectures ({' '.join(sorted(compiled))}). "
+            f"The project chooses its own GPU architectures ({' '.join(compiled)}). "
             "Make it follow CMAKE_CUDA_ARCHITECTURES, or list the same ones in `architectures`."
         )
     for item in survey.link_items:
@@ -111,10 +115,18 @@ def _about_the_project(draft: Draft) -> Iterator[str]:
             f"Of the package's [project] table, {', '.join(draft.package.left_behind)} stayed "
             f"behind. Copy what you need to {shown(layout.thin / 'pyproject.toml')}."
         )
-    if not (layout.root / ".git").exists() and any(
-        (p / ".git").exists() for p in layout.root.parents
-    ):
-        yield "GitHub reads workflows only at the top of a repository, so it will not run these."
+    if draft.package and draft.package.siblings:
+        yield (
+            f"Beside the package lie {', '.join(draft.package.siblings)}, which stayed behind. Add "
+            "what you need to wheel.packages. A bare `splitwheel init` keeps the whole project."
+        )
+    existing = own.around(request.python) if request.python else None
+    if existing and "version" in existing.metadata.get("dynamic", ()):
+        yield (
+            f"The package's version is computed, but VERSION holds a fixed {draft.version}, and no "
+            "file such as _version.py is generated. A bare `splitwheel init` keeps both."
+        )
+    yield from _about_workflows(layout.root)
     if shutil.which("git"):
         folders = [f"{layout.library.name}/", f"{layout.thin.name}/", *draft.route.files]
         command = ["git", "check-ignore", "--", "dependencies.yaml", *folders]
@@ -124,26 +136,82 @@ def _about_the_project(draft: Draft) -> Iterator[str]:
             yield f"git ignores {name}, so builds will miss it. Add !/{name} to .gitignore."
 
 
-def next_steps(draft: Draft) -> Iterator[str]:
-    package, library = draft.package, draft.request.library_module
-    if package is None:
+def _about_workflows(root: Path) -> Iterator[str]:
+    if not (root / ".git").exists() and any((parent / ".git").exists() for parent in root.parents):
+        yield "GitHub reads workflows only at the top of a repository, so it will not run these."
+
+
+def _about_adoption(draft: Adoption) -> Iterator[str]:
+    project, metadata = draft.project, draft.wheel.metadata
+    backend_name = project.own_backend.module
+    if "build-system" not in project.thin.pyproject:
+        yield f"pyproject.toml names no backend, so {backend_name} finds the Python packages."
+    if not any(name.endswith(".py") for name in draft.wheel.members):
+        yield (
+            f"{backend_name} finds no Python module. If CMake installs them, have them take the "
+            f"library from {project.library.module}.load_library(). If not, the build will fail."
+        )
+    for script in ("setup.py", "hatch_build.py"):
+        file = project.root / script
+        if file.is_file() and b"cmake" in file.read_bytes().lower():
+            yield (
+                f"{script} mentions CMake. Options that it computes cannot be read: put those that "
+                "the library needs into tool.splitwheel.cmake-defines."
+            )
+    if draft.version == UNKNOWN_VERSION:
+        yield f"The project's own backend gives the version {draft.version}. Is a tag missing?"
+    older = f"3.{pythons.OLDEST.minor - 1}.99"
+    if older in SpecifierSet(metadata.get("requires_python", f">{older}")):
+        yield (
+            f"The library wheels need Python {pythons.OLDEST}, but requires-python admits older "
+            "ones. Raise it, so that pip gives those an earlier release."
+        )
+    for extra in set(metadata.get("provides_extra", ())) & set(draft.findings.trials):
+        yield f"The project has an extra [{extra}] already. It will bring the library wheel too."
+    if not draft.request.origin:
+        yield (
+            "The workflows stop until they know where to get splitwheel. "
+            "Run `splitwheel init --update --splitwheel-from URL`."
+        )
+    yield from _about_workflows(project.root)
+
+
+def kept(draft: Adoption) -> dict[str, str]:
+    """Labelled facts of the wheel that the project's own backend builds."""
+    wheel = draft.wheel
+    tops = {name.split("/")[0].removesuffix(".py") for name in wheel.members} - {wheel.info}
+    facts = {
+        "backend": draft.project.own_backend.module,
+        "packages": ", ".join(sorted(tops)),
+        "extras": ", ".join([*wheel.metadata.get("provides_extra", ()), *draft.project.variants]),
+        "default": str(draft.project.settings.default_variant),
+    }
+    return {label: text for label, text in facts.items() if text}
+
+
+def edit_of(draft: Draft | Adoption) -> edit.Edit:
+    if isinstance(draft, Adoption):
+        return draft.edit
+    if draft.package is None:
+        return edit.Edit()
+    folder = draft.package.folder
+    # An extension module finds the library only if that is loaded before it.
+    files = [folder / "__init__.py"] if draft.package.extensions else sorted(folder.rglob("*.py"))
+    return edit.suggest(files, folder / "__init__.py", draft.libraries, Path.cwd())
+
+
+def next_steps(draft: Draft | Adoption, suggested: edit.Edit) -> Iterator[str]:
+    if suggested.diff:
+        yield "Make the edit below, so that the package takes the library from its wheel."
+    for file, line in suggested.unclear:
+        yield (
+            f"{shown(file)}:{line} opens a library too. If that is one of this project's, take "
+            f"its handle from {draft.request.library_module}.load_library(NAME)."
+        )
+    if isinstance(draft, Draft) and draft.package is None:
         core = draft.layout.thin / "src" / draft.request.module / "_core.pyx"
         yield f"Wrap the library's functions in {shown(core)}. The starter builds as it is."
-    elif not package.already_loads and package.opens and not package.extensions:
-        first, *others = package.opens
-        yield (
-            f"{shown(first.file)}:{first.number} opens a library itself:\n"
-            f"    {first.text}\n"
-            f"Add `import {library}`, and take the handle from `{library}.load_library()` instead."
-            + "".join(f"\nAnother is opened at {shown(e.file)}:{e.number}." for e in others)
-        )
-    elif not package.already_loads:
-        line = package.first_statement
-        yield (
-            f"Insert at {shown(line.file)}:{line.number}, before anything uses the library:\n"
-            f"    import {library}\n    {library}.load_library()"
-        )
-    yield f"splitwheel build --verify --project {shlex.quote(shown(draft.layout.root))}"
+    yield f"splitwheel build --verify --project {shlex.quote(shown(draft.request.out))}"
 
 
 def shown(path: Path) -> str:

@@ -1,9 +1,12 @@
 """The files and keys that splitwheel manages in a project, and how they differ from its own."""
 
+import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+import tomlkit
 
 from splitwheel import record, wiring
 from splitwheel.errors import InputError
@@ -13,6 +16,8 @@ from splitwheel_backend.model import projects
 from splitwheel_backend.model.projects import Project
 
 State = Literal["missing", "outdated", "edited", "obsolete", "converted"]
+
+_NO_BACKEND = backend.Route(wiring.Wiring("", (), ()))
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,13 @@ def originals(route: backend.Route, library: str, source: str | None) -> dict[st
     return files | {f"{library}/{record.FILE}": record.render(files, route.wiring.requires)}
 
 
+def workflows_of(project: Project) -> dict[Path, bytes]:
+    """The managed files of the one-name layout, in which plain pip needs no backend of ours."""
+    folder = record.file_of(project).parent.relative_to(project.root).as_posix()
+    files = originals(_NO_BACKEND, folder, project.settings.source)
+    return {project.root / name: content for name, content in files.items()}
+
+
 def check(start: Path) -> Outcome:
     texts = migrate.Texts()
     project = projects.load(start, texts.read)
@@ -60,6 +72,11 @@ def update(
     texts = migrate.Texts()
     project = projects.load(start, texts.read)
     settings = project.settings
+    if vendor and project.has_one_name:
+        raise InputError(
+            "This project keeps its own backend, so plain pip needs no copy of splitwheel's.",
+            "Leave out --vendor.",
+        )
     notes: list[str] = []
     choice = backend.Choice(
         settings.source if source is None else source, vendor or settings.vendor
@@ -81,9 +98,12 @@ def update(
 def _drift(project: Project, texts: migrate.Texts, choice: backend.Choice) -> list[Drift]:
     root, settings, written = project.root, project.settings, record.read(project)
     folders = [package.folder.relative_to(root).as_posix() for package in project.packages]
-    route = backend.route(choice, folders)
-    wanted = originals(route, folders[0], choice.source if settings.manage_workflows else None)
     record_name = record.file_of(project).relative_to(root).as_posix()
+    if project.has_one_name:
+        route, home = _NO_BACKEND, posixpath.dirname(record_name)
+    else:
+        route, home = backend.route(choice, folders), folders[0]
+    wanted = originals(route, home, choice.source if settings.manage_workflows else None)
 
     found = []
     for name in dict.fromkeys([*written.files, *wanted, record_name]):
@@ -112,15 +132,21 @@ def _in_owned_files(
     gone: set[Path],
 ) -> Iterator[Drift]:
     """Front ends look for the backend in the maintainer's own files, so those keys change too."""
-    file = project.root / projects.DEPENDENCIES
-    text = texts.read(file).decode()
-    wanted = {file: migrate.dependencies(text, project, route.wiring, written.requirements)}
-    for package in project.packages:
-        text = texts.read(package.file).decode()
-        document = wiring.rewire(text, package, route.wiring, written.requirements, gone)
-        if package is project.library:
-            choice.write(document, project.settings)
-        wanted[package.file] = document.as_string()
+    wanted = {}
+    if project.has_one_name:
+        documents = {project.thin.file: tomlkit.parse(texts.read(project.thin.file).decode())}
+    else:
+        file = project.root / projects.DEPENDENCIES
+        text = texts.read(file).decode()
+        wanted[file] = migrate.dependencies(text, project, route.wiring, written.requirements)
+        documents = {
+            package.file: wiring.rewire(
+                texts.read(package.file).decode(), package, route.wiring, written.requirements, gone
+            )
+            for package in project.packages
+        }
+    choice.write(documents[project.configuration[0]], project.settings)
+    wanted |= {file: document.as_string() for file, document in documents.items()}
     for file, before in texts.seen.items():
         if (after := wanted.get(file, before)) != before:
             yield Drift(file, "outdated", texts.encoded(file, after))

@@ -12,7 +12,7 @@ import tomlkit
 
 from splitwheel import wiring
 from splitwheel.errors import InputError
-from splitwheel.init import cuda
+from splitwheel.init import cuda, edit
 from splitwheel.init.backend import Route
 from splitwheel.init.layout import Layout
 from splitwheel.init.package import PythonPackage
@@ -22,25 +22,36 @@ from splitwheel_backend.model import platforms, settings
 from splitwheel_backend.model.names import cuda_major
 from splitwheel_backend.model.settings import Defines
 from splitwheel_backend.model.version import VERSION
+from splitwheel_backend.runtime._install import short_name
 
 CYTHON = "cython==3.3.2"
 UNKNOWN_VERSION = "0.0.0"
 
 
 @dataclass(frozen=True)
-class Draft:
-    """All that is known of the project that is about to be written."""
+class Variants:
+    """The settings of each variant that init tried."""
 
     request: Request
-    layout: Layout
     findings: Findings
-    package: PythonPackage | None
     version: str
-    route: Route
+
+    @property
+    def libraries(self) -> edit.Libraries:
+        by_variant = [
+            {short_name(library.file) for library in trial.survey.libraries}
+            for trial in self.findings.trials.values()
+        ]
+        everywhere = set.intersection(*by_variant)
+        names = {name: name in everywhere for name in sorted(set.union(*by_variant))}
+        return edit.Libraries(self.request.library_module, names)
 
     def architectures(self, variant: str) -> list[str]:
         if not cuda_major(variant):
             return []
+        if self.request.own and (forced := self.findings.trials[variant].forced):
+            kept = [item for item in forced if "-real" in item or not self.loses_ptx(variant)]
+            return kept or forced
         if given := self.request.defines_for(variant).get(ARCHITECTURES):
             return re.findall(r"[^;,\s]+", str(given))
         defaults = cuda.architectures(variant)
@@ -57,6 +68,15 @@ class Draft:
     def nvidia(self, variant: str) -> list[str]:
         components = self.findings.trials[variant].components
         return cuda.requirements(variant, components) if cuda_major(variant) else []
+
+
+@dataclass(frozen=True)
+class Draft(Variants):
+    """All that is known of the suffixed project that is about to be written."""
+
+    layout: Layout
+    package: PythonPackage | None
+    route: Route
 
 
 def owned_files(draft: Draft) -> dict[Path, bytes]:

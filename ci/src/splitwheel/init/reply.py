@@ -7,6 +7,8 @@ from graphlib import TopologicalSorter
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+INSTALL_TARGETS = "SPLITWHEEL_INSTALL_TARGETS"
+
 _HEADERS = {".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl"}
 
 Json = dict[str, Any]
@@ -24,6 +26,8 @@ class Survey:
     version: str | None
     description: str
     libraries: list[Library]  # the shared ones that are installed, in load order
+    uninstalled: dict[str, list[str]]  # the other shared ones, each with those that it needs
+    extensions: list[str]  # Python extension modules that are installed
     archives: list[str]
     programs: list[str]
     headers: int
@@ -60,12 +64,22 @@ def read(source: Path, build: Path) -> Survey:
     index = load({"jsonFile": max(folder.glob("index-*.json")).name})["reply"]
     (model,) = load(index["codemodel-v2"])["configurations"]
     targets = {entry["id"]: load(entry) for entry in model["targets"]}
+    cache = {name: value for name, (_, value) in cache_of(build).items()}
+    reached = _installing_folders(build)
     rules = [
         rule
         for directory in model["directories"]
+        if build / directory["build"] in reached
         for rule in load(directory)["installers"]
         if not rule.get("isExcludeFromAll")
     ]
+    rules += [
+        {"type": "target", "targetId": id, "paths": [target["nameOnDisk"]]}
+        for id, target in targets.items()
+        if target["name"] in cache.get(INSTALL_TARGETS, "").split(";")
+    ]
+    folders = [build / directory["build"] for directory in model["directories"]]
+    own = [targets[t["id"]] for t in model["targets"] if folders[t["directoryIndex"]] in reached]
     installed = [targets[id] for id in _in_load_order(targets) if _files_of(id, rules)]
     used = [targets[id] for id in _closure(targets, [each["id"] for each in installed])]
     groups = [group for target in used for group in target.get("compileGroups", ())]
@@ -76,11 +90,24 @@ def read(source: Path, build: Path) -> Survey:
         for path in _paths(rule)
     ]
     files = [file for _, path in named for file in _expanded(source / path)]
-    cache = {name: value for name, (_, value) in cache_of(build).items()}
     return Survey(
-        version=cache.get("CMAKE_PROJECT_VERSION") or None,
+        version=cache.get("CMAKE_PROJECT_VERSION") if _states_a_version(source, model) else None,
         description=cache.get("CMAKE_PROJECT_DESCRIPTION", ""),
         libraries=[_library(each, rules) for each in _of_type(installed, "SHARED_LIBRARY")],
+        uninstalled={
+            target["name"]: [
+                needed["name"]
+                for needed in (targets[id] for id in _closure(targets, _needs(target)))
+                if needed["type"] == "SHARED_LIBRARY"
+            ]
+            for target in _of_type(own, "SHARED_LIBRARY")
+            if target not in installed
+        },
+        extensions=[
+            target["nameOnDisk"]
+            for target in _of_type(installed, "MODULE_LIBRARY")
+            if re.search(r"\.(abi3|cpython-[\w-]+)\.so$|\.pyd$", target["nameOnDisk"])
+        ],
         archives=[each["nameOnDisk"] for each in _of_type(installed, "STATIC_LIBRARY")],
         programs=[each["nameOnDisk"] for each in _of_type(installed, "EXECUTABLE")],
         headers=sum(file.suffix in _HEADERS for file in set(files)),
@@ -92,7 +119,9 @@ def read(source: Path, build: Path) -> Survey:
             for group in groups
             for folder in group.get("includes", ())
         ),
-        cuda_options=[name for name in cache if re.fullmatch(r"(?!CMAKE_)(\w+_)?CUDA", name)],
+        cuda_options=sorted(
+            (name for name in cache if re.fullmatch(r"(?!CMAKE_)(\w+_)?CUDA", name)), key=len
+        ),
         separable=[each["name"] for each in used if _is_separable(each, build)],
         link_items=list(dict.fromkeys(item for each in installed for item in _link_items(each))),
         compile_flags={
@@ -115,6 +144,22 @@ def read(source: Path, build: Path) -> Survey:
             }
         ),
     )
+
+
+def _installing_folders(build: Path) -> set[Path]:
+    """`cmake --install` passes over a folder that is EXCLUDE_FROM_ALL. The file API does not."""
+    found = [build]
+    for folder in found:
+        script = _text(folder / "cmake_install.cmake")
+        found += map(Path, re.findall(r'include\("(.+)/cmake_install\.cmake"\)', script))
+    return set(found)
+
+
+def _states_a_version(source: Path, model: Json) -> bool:
+    """If the top project() has no VERSION, CMake reports that of the first subproject with one."""
+    text = re.sub(r"#.*", "", _text(source / "CMakeLists.txt"))
+    is_stated = re.search(r"(?i:\bproject)\s*\([^)]*\bVERSION\b", text)
+    return bool(is_stated) or len(model["projects"]) == 1
 
 
 def _text(file: Path) -> str:

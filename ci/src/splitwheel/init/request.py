@@ -4,13 +4,14 @@ import keyword
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
 from splitwheel.errors import InputError
 from splitwheel.init import origin
+from splitwheel.init.own import OwnProject
 from splitwheel_backend.model import names
 from splitwheel_backend.model import variants as known
 from splitwheel_backend.model.settings import Defines
@@ -34,6 +35,7 @@ class Request:
     python: Path | None
     origin: str
     vendor: bool
+    own: OwnProject | None = None  # the project to adopt, in the one-name layout
 
     @property
     def module(self) -> str:
@@ -63,7 +65,31 @@ def parse(
     *,
     vendor: bool = False,
 ) -> Request:
-    name = _name(name)
+    return _parse(_name(name), source, out, variants, defines, python, splitwheel_from, vendor)
+
+
+def parse_own(
+    own: OwnProject,
+    source: Path,
+    variants: str,
+    defines: Sequence[str],
+    splitwheel_from: str | None,
+) -> Request:
+    """It has no name yet: the project's own backend will tell."""
+    asked = _parse("", source, own.root, variants, defines, None, splitwheel_from, False)
+    return replace(asked, own=own)
+
+
+def _parse(
+    name: str,
+    source: Path,
+    out: Path,
+    variants: str,
+    defines: Sequence[str],
+    python: Path | None,
+    splitwheel_from: str | None,
+    vendor: bool,
+) -> Request:
     for text in (*defines, *(str(path.absolute()) for path in (source, out, python or out))):
         if not text.isprintable():
             raise InputError(f"{text!r} holds a control character.", "Write it without one.")

@@ -1,18 +1,20 @@
 """Configures a copy of the project as a wheel's build would, and fixes what its options can."""
 
+import os
 import re
 import shutil
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from splitwheel import cache, git, process, sources, toolkit, tools
+from splitwheel import cache, git, installer, sources, toolkit, tools
 from splitwheel.errors import CommandError, InputError
-from splitwheel.init import cuda, reply
+from splitwheel.init import configure, cuda, reply
 from splitwheel.init.reply import Survey
 from splitwheel.init.request import EVERY_CUDA_VARIANT, Request
 from splitwheel.progress import Progress
-from splitwheel_backend.model import platforms
+from splitwheel_backend import thin_wheel
+from splitwheel_backend.model import adopted, gpus, platforms
 from splitwheel_backend.model import variants as known
 from splitwheel_backend.model.builds import LIBRARY_DEFINES
 from splitwheel_backend.model.names import CPU, cuda_major
@@ -36,6 +38,7 @@ class Trial:
     adjusted: Defines  # what init added to the maintainer's options
     components: list[str]  # NVIDIA's libraries that are linked
     headers_only: list[str]  # those that only the configure needs
+    forced: list[str]  # the GPU architectures, if the project sets its own
 
     @property
     def uses_cuda(self) -> bool:
@@ -55,9 +58,9 @@ class _NeedsCuda(InputError):
     pass
 
 
-def run(request: Request, progress: Progress) -> Findings:
+def run(request: Request, progress: Progress, version: str) -> Findings:
     with tempfile.TemporaryDirectory(prefix="splitwheel-init-") as scratch:
-        bench = _Bench(request, Path(scratch).resolve(), progress)
+        bench = _Bench(request, Path(scratch).resolve(), progress, version)
         variants = request.variants or _choose_variants(request, bench)
         trials = {variant: bench.trial(variant) for variant in variants}
     for variant, trial in trials.items():
@@ -86,7 +89,8 @@ def _choose_variants(request: Request, bench: "_Bench") -> list[str]:
 
 
 class _Bench:
-    def __init__(self, request: Request, scratch: Path, progress: Progress) -> None:
+    def __init__(self, request: Request, scratch: Path, progress: Progress, version: str) -> None:
+        self.version = version
         self.request = request
         self.scratch = scratch
         self.progress = progress
@@ -96,7 +100,10 @@ class _Bench:
         self.repository: Path | None = None
         self.done: dict[str, Trial] = {}
         inside = request.source.is_relative_to(request.out)
-        self.source = self._copy(request.out if inside else request.source)
+        tree = request.out if inside else request.source
+        if request.own and not inside:
+            tree = Path(os.path.commonpath([request.source, request.out]))
+        self.source = self._copy(tree)
 
     def _copy(self, tree: Path) -> Path:
         """Some projects write into their sources while they configure."""
@@ -108,7 +115,10 @@ class _Bench:
         if cuda_major(variant):
             peers = self.request.variants or [variant, *cuda.DEFAULT_VARIANTS]
             options = self.request.defines_for
-            variant = max(v for v in peers if cuda_major(v) and options(v) == options(variant))
+            newest = max(v for v in peers if cuda_major(v) and options(v) == options(variant))
+            # A project that sets its own architectures may choose them by toolkit.
+            if newest != variant and not (self.trial(newest).forced and self.request.own):
+                variant = newest
         if variant not in self.done:
             with self.progress.step(f"Configuring {self.request.source.name} for {variant}"):
                 self.done[variant] = self._settle(variant)
@@ -116,13 +126,19 @@ class _Bench:
 
     def _settle(self, variant: str) -> Trial:
         given = self.request.defines_for(variant)
+        own = self.request.own
+        settled = {
+            *given,
+            *(adopted.own_defines(adopted.scikit_build(own.pyproject)) if own else ()),
+        }
         adjusted: Defines = {}
         provided: set[str] = set()
         while True:
             error = self._configure(variant, adjusted | given, provided)
             survey = None if error else reply.read(self.source, self.build)
             changes = _better_options(reply.cache_of(self.build), survey)
-            changes = {k: v for k, v in changes.items() if k not in adjusted | given}
+            changes |= _without_install_rule(survey, self.request.module) if survey else {}
+            changes = {k: v for k, v in changes.items() if k not in {*adjusted, *settled}}
             lacking = _lacking(error) - provided if error and cuda_major(variant) else set()
             if changes or lacking:
                 adjusted |= changes
@@ -139,12 +155,18 @@ class _Bench:
                 raise InputError(
                     error.message, f"Give init the options that it needs with -D. {error.remedy}"
                 )
+        if own and survey.extensions:
+            raise InputError(
+                f"The project builds a Python extension module: {', '.join(survey.extensions)}.",
+                thin_wheel.NO_EXTENSIONS,
+            )
         _require_a_library(survey, variant)
         if variant == CPU and self._looked_for_cuda():
             adjusted |= _NO_CUDA
         linked = {cuda.component_of(item) for item in survey.link_items if "_static" not in item}
         components = {name for name in linked if name}
-        return Trial(survey, adjusted, sorted(components), sorted(provided - components))
+        forced = _forced_architectures(survey, variant, given)
+        return Trial(survey, adjusted, sorted(components), sorted(provided - components), forced)
 
     def _looked_for_cuda(self) -> bool:
         """check_language leaves a variable. CMake lists ours as unused unless find_package ran."""
@@ -164,26 +186,36 @@ class _Bench:
     def _configure(self, variant: str, defines: Defines, provided: set[str]) -> CommandError | None:
         release = known.named(variant).toolkit
         chain = toolkit.toolchain(platforms.native(), release, sorted(provided), self.progress)
-        environment = tools.environment(*chain.path) | chain.variables
+        own = self.request.own
+        needs = adopted.build_requirements(own.pyproject) if own else []
+        venv = configure.venv(needs, self.progress)
+        environment = tools.environment(*chain.path, installer.scripts_of(venv)) | chain.variables
         environment |= git.boundary(self.scratch)
-        settings: Defines = {
+        usual: Defines = {
             **LIBRARY_DEFINES,
-            "CMAKE_BUILD_TYPE": "Release",
-            "CMAKE_INSTALL_PREFIX": (self.scratch / "prefix").as_posix(),
+            **(adopted.identity_defines(self.request.name) if own else {}),
             "FETCHCONTENT_BASE_DIR": (self.scratch / "downloads").as_posix(),
             "SPLITWHEEL_VARIANT": variant,
         }
         if release:
-            settings[ARCHITECTURES] = ";".join(cuda.architectures(variant))
+            usual[ARCHITECTURES] = ";".join(cuda.architectures(variant))
         else:
             environment["CUDACXX"] = "no-nvcc-for-the-cpu-variant"
-            settings[_NO_TOOLKIT] = True
-        options = [f"-D{assignment(*each)}" for each in (settings | defines).items()]
+            usual[_NO_TOOLKIT] = True
+        root = os.path.normpath(
+            self.source / os.path.relpath(self.request.out, self.request.source)
+        )
+        settings = adopted.cmake_settings(own.pyproject if own else {}, Path(root).as_posix())
+        settings["cmake"]["source-dir"] = self.source.as_posix()
+        options = {k: v if isinstance(v, bool) else str(v) for k, v in (usual | defines).items()}
+        adopted.set_defines(settings, options, defines)
+        metadata = {"name": f"{self.request.library}-{variant}", "version": self.version}
+        pyproject = {"project": metadata, "tool": {"scikit-build": settings}}
         shutil.rmtree(self.build, ignore_errors=True)
         reply.ask(self.build)
-        command = [str(tools.cmake()), "-S", str(self.source), "-B", str(self.build), *options]
+        folder, what = self.scratch / "package", f"Configuring for {variant}"
         try:
-            process.run(command, what=f"Configuring for {variant}", env=environment, log=self.log)
+            configure.run(pyproject, folder, self.build, venv, environment, what=what, log=self.log)
         except CommandError as error:
             return error
         return None
@@ -214,6 +246,38 @@ def _better_options(variables: dict[str, tuple[str, str]], survey: Survey | None
     return changes
 
 
+def _without_install_rule(survey: Survey, module: str) -> Defines:
+    """If it installs no shared library, take the one that it builds, or the one of its name."""
+    built = survey.uninstalled
+    tops = [name for name in built if not any(name in needs for needs in built.values())]
+    named = [name for name in built if module.lower() in (name.lower(), name.lower()[len("lib") :])]
+    if survey.libraries or len(chosen := named or tops) != 1:
+        return {}
+    return {reply.INSTALL_TARGETS: ";".join([*chosen, *built[chosen[0]]])}
+
+
+def _forced_architectures(survey: Survey, variant: str, given: Defines) -> list[str]:
+    """What nvcc is told to build, in CMake's words, unless that is what CMake was asked for."""
+    flags = " ".join(survey.compile_flags)
+    code = " ".join(re.findall(r"\bcode=(\S+)", flags))
+    # -arch=sm_80 stands for machine code and PTX.
+    both = re.findall(r"-(?:arch|-gpu-architecture)=sm_(\w+)", flags)
+    real = {*re.findall(r"sm_(\w+)", code), *both}
+    virtual = {*re.findall(r"compute_(\w+)", code), *both}
+    if not (real or virtual):
+        return []
+    asked = re.findall(r"[^;,\s]+", str(given.get(ARCHITECTURES, ""))) or cuda.architectures(
+        variant
+    )
+    if [real, virtual] == list(map(set, gpus.split_architectures(asked))):
+        return []
+    return [
+        f"{target}-{kind}"
+        for kind, targets in (("real", real), ("virtual", virtual))
+        for target in sorted(targets, key=lambda target: (gpus.sm_of(target), target))
+    ]
+
+
 def _lacking(error: CommandError) -> set[str]:
     """Math libraries are large, so a toolkit gets only those that the project turns out to want."""
     targets = re.findall(r"CUDA::\w+", error.output)
@@ -227,6 +291,11 @@ def _is_about_cuda(error: CommandError) -> bool:
 def _require_a_library(survey: Survey, variant: str) -> None:
     if survey.libraries:
         return
+    if survey.uninstalled:
+        raise InputError(
+            f"For {variant}, the project installs none of {', '.join(survey.uninstalled)}.",
+            f'Name those that the wheel should hold: -D{reply.INSTALL_TARGETS}="one;other".',
+        )
     if survey.archives:
         raise InputError(
             f"For {variant}, the project installs no shared library, "

@@ -1,5 +1,8 @@
 """Gives a rehearsal a version of its own, since an index takes a file name only once."""
 
+from typing import Any
+
+import tomlkit
 from packaging.version import Version
 
 from splitwheel_backend.model import projects
@@ -11,5 +14,10 @@ def renumber(project: Project, number: int) -> dict[str, str]:
     if not project.version:  # only its own backend knows it, and that usually asks git
         return {"SETUPTOOLS_SCM_PRETEND_VERSION": f"0.0.0.dev{number}"}
     version = f"{Version(project.version).public.partition('.dev')[0]}.dev{number}"
-    (project.root / projects.VERSION).write_bytes(f"{version}\n".encode())
+    if project.has_one_name:
+        document: Any = tomlkit.parse(project.thin.file.read_bytes().decode())
+        document["project"]["version"] = version
+        project.thin.file.write_bytes(document.as_string().encode())
+    else:
+        (project.root / projects.VERSION).write_bytes(f"{version}\n".encode())
     return {}

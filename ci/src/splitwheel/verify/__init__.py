@@ -56,7 +56,7 @@ def _perform(
     with cache.scratch("verify") as folder:
         session = Session(folder, found)
         schedule = Schedule(usual, more, session.scratch, progress, provision=provision)
-        planned = {pair: list(schedule.of(pair)) for pair in found}
+        planned = {pair: list(schedule.of(pair, found)) for pair in found}
         workers = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
         try:
             started = {

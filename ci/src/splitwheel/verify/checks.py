@@ -4,7 +4,7 @@ import json
 import shutil
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from splitwheel import process
@@ -27,6 +27,7 @@ class Task:
     name: str
     host: Host
     gpu: str | None = None  # its name
+    beside: tuple[Pair, ...] = ()  # the other variants to install
 
 
 def perform(task: Task, session: Session) -> Run:
@@ -43,7 +44,8 @@ def perform(task: Task, session: Session) -> Run:
     folder = Path(tempfile.mkdtemp(dir=session.scratch))
     prefix = folder / "venv"
     try:
-        environment = Environment(task.host, prefix, task.pair, session, lowest=task.kind.is_lowest)
+        pair = replace(task.pair, beside=task.beside)
+        environment = Environment(task.host, prefix, pair, session, lowest=task.kind.is_lowest)
         _check(environment, run)
     except SplitwheelError as error:
         # A command that names the environment is of no use once that is gone.
@@ -58,8 +60,8 @@ def perform(task: Task, session: Session) -> Run:
 
 
 def _check(environment: Environment, run: Run) -> None:
-    pair = run.pair
     environment.install()
+    pair = environment.pair = _chosen(environment)
     run.nvidia = environment.nvidia_versions()
     run.passed.append("install")
 
@@ -82,6 +84,19 @@ def _check(environment: Environment, run: Run) -> None:
         run.libraries = _probe(environment, "The smoke test", pair.smoke_tests, gpu=bool(run.gpu))
         _require_origins(environment, run.libraries)
         run.passed.append("smoke")
+
+
+def _chosen(environment: Environment) -> Pair:
+    """Of several variants that are installed together, the one that this machine gets."""
+    pair = environment.pair
+    if not pair.beside:
+        return pair
+    what = f"import {pair.chooser}"
+    result = environment.run("-c", f"{what}; print({pair.chooser}.variant())", what=what)
+    _require_success(what, result)
+    together = {item.variant: replace(item, beside=()) for item in (pair, *pair.beside)}
+    chosen = together.pop(result.stdout.split()[-1])
+    return replace(chosen, beside=tuple(together.values()))
 
 
 def _probe(

@@ -46,17 +46,20 @@ class Environment:
         self._constraints = self.folder / "constraints.txt"
         lines = [f"{name} @ {uri}\n" for name, uri in files.items()]
         self._constraints.write_text("".join(lines), encoding="utf-8")
+        self._excludes = self.folder / "excludes.txt"
+        self._excludes.write_text("\n".join(pair.left_out), encoding="utf-8")
 
     def run(self, *arguments: process.Argument, what: str = "") -> process.Result:
         """Run this environment's Python, isolated, in a folder that holds no module."""
         return self.host.run(self.python, "-I", *arguments, cwd=self.folder, what=what)
 
     def install(self, extra: str | None = None) -> None:
-        name = self.pair.top.name + (f"[{extra}]" if extra else "")
+        name = self.pair.requirement(extra)
         nvidia = self.pair.nvidia_requirements
         arguments = [
             # As a URI, because uv splits this option's value at spaces.
             *("--constraints", self._constraints.as_uri(), "--no-sources"),
+            *(("--excludes", self._excludes.as_uri()) if self.pair.left_out else ()),
             # A symbolic link would lead out of the environment.
             *("--link-mode", "hardlink"),
             *("--resolution", "lowest-direct" if self.lowest else "highest"),

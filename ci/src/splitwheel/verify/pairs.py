@@ -26,6 +26,8 @@ class Pair:
     library: Wheel
     manifest: Manifest
     thin: Wheel | None  # None when a library wheel is checked alone
+    # In the one-name layout, the other variants' pairs that are installed with this one.
+    beside: tuple["Pair", ...] = ()
 
     @property
     def wheels(self) -> tuple[Wheel, ...]:
@@ -35,6 +37,25 @@ class Pair:
     def top(self) -> Wheel:
         """The wheel that a user asks for by name."""
         return self.wheels[-1]
+
+    @property
+    def chooser(self) -> str | None:
+        """In the one-name layout, the thin wheel's package that chooses among the variants."""
+        return self.manifest.get("chooser") if self.thin else None
+
+    def requirement(self, extra: str | None = None) -> str:
+        """What a user installs."""
+        extras = [pair.variant for pair in (self, *self.beside) if pair.chooser]
+        extras += [extra] if extra else []
+        return self.top.name + (f"[{','.join(extras)}]" if extras else "")
+
+    @property
+    def left_out(self) -> list[str]:
+        """The default variant, which the thin wheel would bring, if this pair is to run alone."""
+        wanted = {pair.library.name for pair in (self, *self.beside)}
+        required = {canonicalize_name(requirement.name) for requirement in self.top.requirements}
+        libraries = (name for name in required if relations.is_library_of(name, self.top))
+        return sorted(set(libraries) - wanted) if self.chooser else []
 
     @property
     def variant(self) -> str:
@@ -51,7 +72,7 @@ class Pair:
 
     @property
     def title(self) -> str:
-        return f"{self.top.name} for {self.platform.name}"
+        return f"{self.requirement()} for {self.platform.name}"
 
     @property
     def modules(self) -> list[str]:
@@ -125,7 +146,7 @@ def find(files: Sequence[Path], *, library_alone: bool = False) -> tuple[list[Pa
             "A library wheel holds PACKAGE/_manifest.py. To check other wheels: splitwheel audit",
         )
     order = list(platforms.PLATFORMS.values())
-    return sorted(pairs, key=lambda pair: (order.index(pair.platform), pair.top.name)), others
+    return sorted(pairs, key=lambda pair: (order.index(pair.platform), pair.title)), others
 
 
 def _pair(library: Wheel, manifest: Manifest, wheels: list[Wheel], library_alone: bool) -> Pair:

@@ -17,6 +17,7 @@ class Kind(Enum):
     LOWEST = auto()
     OLDEST_GLIBC = auto()
     OTHER_PYTHON = auto()
+    TOGETHER = auto()
     GPU = auto()
     GPU_LOWEST = auto()
 
@@ -27,7 +28,7 @@ class Kind(Enum):
     @property
     def chooses_versions(self) -> bool:
         """Whether it is about the versions of NVIDIA's wheels, and not about the interpreter."""
-        return self not in (Kind.OLDEST_GLIBC, Kind.OTHER_PYTHON)
+        return self not in (Kind.OLDEST_GLIBC, Kind.OTHER_PYTHON, Kind.TOGETHER)
 
 
 @dataclass
@@ -36,7 +37,7 @@ class Run:
 
     pair: Pair
     kind: Kind
-    name: str  # "newest", "lowest", "glibc 2.28", "GPU", "GPU, lowest" or "Python 3.13"
+    name: str  # "newest", "lowest", "glibc 2.28", "GPU", "GPU, lowest", "together" or "Python 3.13"
     status: Literal["passed", "failed", "skipped"]
     reason: str | None = None
     python: str | None = None

@@ -33,14 +33,21 @@ class Schedule:
         self._failures: dict[object, Unavailable] = {}
         self._gpu: gpu.Gpu | None = None
 
-    def of(self, pair: Pair) -> Iterator[Task | Run]:
-        for kind, name, host in self._wanted(pair):
+    def of(self, pair: Pair, among: Sequence[Pair] = ()) -> Iterator[Task | Run]:
+        """Variants `among` those that share a thin wheel also run together, under the last."""
+        *others, last = [
+            p for p in among if (p.thin, p.platform) == (pair.thin, pair.platform)
+        ] or [pair]
+        beside = tuple(others) if pair.chooser and last is pair else ()
+        for kind, name, host in self._wanted(pair, together=bool(beside)):
             try:
                 if kind in (Kind.GPU, Kind.GPU_LOWEST):
                     found = self._gpu_for(pair)
                     yield Task(pair, kind, name, found.host, found.name)
                 elif kind is Kind.OLDEST_GLIBC:
                     yield Task(pair, kind, name, self._host(hosts.oldest_glibc, pair))
+                elif kind is Kind.TOGETHER:
+                    yield Task(pair, kind, name, self._usual(pair), beside=beside)
                 else:
                     yield Task(pair, kind, name, host or self._usual(pair))
             except Unavailable as reason:
@@ -48,7 +55,7 @@ class Schedule:
                 if kind is Kind.GPU:
                     return
 
-    def _wanted(self, pair: Pair) -> Iterator[tuple[Kind, str, Host | None]]:
+    def _wanted(self, pair: Pair, *, together: bool) -> Iterator[tuple[Kind, str, Host | None]]:
         """Each run's kind and name, and its interpreter if the user named one."""
         yield Kind.NEWEST, "newest", None
         if pair.nvidia_requirements:
@@ -62,6 +69,8 @@ class Schedule:
                 is_repeat = host.version in versions[:index]
                 name = str(host.python) if is_repeat else f"Python {host.version}"
                 yield Kind.OTHER_PYTHON, name, host
+        if together:
+            yield Kind.TOGETHER, "together", None
         if cuda_major(pair.variant):
             yield Kind.GPU, "GPU", None
             if pair.nvidia_requirements:

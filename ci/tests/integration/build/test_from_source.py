@@ -1,6 +1,7 @@
 """Installing with plain pip and uv, and with no splitwheel: from git URLs, and editable."""
 
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -9,7 +10,9 @@ import pytest
 from uv import find_uv_bin
 
 import support
-from splitwheel import toolkit
+from splitwheel import toolkit, tools
+from splitwheel.build import backend
+from splitwheel.build.stage import stage
 from splitwheel_backend.model import platforms
 from support import projects
 
@@ -106,6 +109,35 @@ def test_editable_installs_follow_the_sources(no_nvcc, tmp_path):
         file.write("print('edited')\n")
     assert venv.run("-c", SMOKE).stdout == "edited\n"
     assert Path(venv.run("-m", "libpkg", "--cmake-dir").stdout.strip(), "pkg-config.cmake").exists()
+
+
+@pytest.mark.slow
+def test_a_source_archive_builds_with_no_git_and_no_splitwheel(no_nvcc, tmp_path):
+    project = projects.tiny(tmp_path, "archived")
+    project.build("--sdist")
+    (archive,) = project.out.iterdir()
+    shutil.unpack_archive(archive, tmp_path / "unpacked", filter="data")
+    (top,) = (tmp_path / "unpacked").iterdir()
+    env = no_nvcc | {"SPLITWHEEL_VARIANT": "cpu", "PYTHONPATH": None}
+    for folder in re.findall(r"--outdir dist (.+)", (top / "BUILDING-WHEELS.txt").read_text()):
+        support.run(find_uv_bin(), "build", "--wheel", "--out-dir=dist", folder, cwd=top, env=env)
+    venv = support.Venv.create(tmp_path / "venv").install("--no-index", *top.glob("dist/*.whl"))
+    venv.run("-c", "import archived, libarchived; libarchived.load_library()")
+
+
+@pytest.mark.slow
+def test_an_editable_library_rebuilds_on_import(no_nvcc, tmp_path):
+    project = projects.tiny(tmp_path, "rebuilt")
+    staged = stage(project, tmp_path / "checkout", backend.supply(project).changes)
+    folder = staged.project.library.folder
+    venv = support.Venv.create(tmp_path / "venv").install(*tools.backend_requirements())
+    env = no_nvcc | tools.environment(venv.python.parent) | {"SPLITWHEEL_VARIANT": "cpu"}
+    settings = ["-Ceditable.rebuild=true", "-Ceditable.verbose=false", "-Cbuild-dir=build"]
+    venv.install_with("pip", "--no-build-isolation", *settings, "--editable", folder, env=env)
+    with next(folder.glob("*.c")).open("a") as file:
+        file.write('__attribute__((visibility("default"))) int added(void) { return 99; }\n')
+    code = "import librebuilt; print(librebuilt.load_library().added())"
+    assert venv.run("-c", code, env=env).stdout == "99\n"
 
 
 @pytest.mark.slow

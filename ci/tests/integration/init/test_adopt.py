@@ -91,9 +91,7 @@ def test_a_cython_package_in_a_repository_that_exports_nothing(tmp_path):
     arguments = ["--source", source, "--out", ".", "--python", package, "-DQUIRKY_EXPORT=OFF"]
     said = support.splitwheel("init", "bare", *arguments, cwd=repository).stdout
 
-    advice = said[said.index("Insert at bare/__init__.py:2,") :].splitlines()[1:3]
-    first, second = (package / "__init__.py").read_text().splitlines()
-    (package / "__init__.py").write_text("\n".join([first, *map(str.strip, advice), second]))
+    adopters.apply_edit(said, repository)
     venv = installed(tmp_path, adopters.build(repository))
     assert venv.run("-c", "import bare; print(bare.answer())", cwd=tmp_path).stdout == "42\n"
     assert adopters.consume(venv, "libbare", "bare 2.1", "bare::bare", MAIN, tmp_path) == "42 21\n"

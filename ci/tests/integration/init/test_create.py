@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 
 import support
 from splitwheel.errors import InputError
-from splitwheel.init import advice, create, cuda, managed, origin, package, request
+from splitwheel.init import advice, create, cuda, managed, origin, request
 from splitwheel.progress import SILENT
 from splitwheel_backend.model import providers
 from splitwheel_backend.model.projects import load as load_project
@@ -206,7 +206,9 @@ def test_an_unusable_argument(tmp_path, message, defines, options):
     [
         ('message(FATAL_ERROR "needs libfrob")', "needs libfrob"),
         ("add_library(one STATIC one.c)\ninstall(TARGETS one)", "only libone.a"),
-        ("add_library(one SHARED one.c)", "installs no shared library"),
+        ("add_executable(one one.c)", "installs no shared library"),
+        ("add_library(a one.c)\nadd_library(b one.c)", "installs none of a, b"),
+        ('if(SKBUILD)\nmessage(FATAL_ERROR "only in a wheel")\nendif()', "only in a wheel"),
         ("enable_language(CUDA)", "has no cpu variant"),
     ],
 )
@@ -284,20 +286,6 @@ def test_the_default_source_is_where_splitwheel_came_from(tmp_path, monkeypatch,
     assert origin.checked(origin.of_this_install()) == expected
 
 
-@pytest.mark.parametrize(
-    ("text", "line"),
-    [
-        ("", 1),
-        ('"""Two\nlines."""\n', 3),
-        ('\ufeff"""A."""\r\nfrom __future__ import annotations\r\n\r\nimport os\r\n', 4),
-        ("# comment\n@property\ndef f(): ...\n", 2),
-    ],
-)
-def test_the_line_for_load_library(tmp_path, text, line):
-    (tmp_path / "__init__.py").write_bytes(text.encode())
-    assert package.read(tmp_path, "libone").first_statement.number == line
-
-
 def test_a_python_package_keeps_its_requirements(tmp_path):
     (tmp_path / "python/one").mkdir(parents=True)
     (tmp_path / "python/one/__init__.py").write_text("import libone\nlibone.load_library()\n")
@@ -305,7 +293,7 @@ def test_a_python_package_keeps_its_requirements(tmp_path):
     (tmp_path / "python/pyproject.toml").write_text(f"[project]\ndependencies = {needs!r}\n")
     draft = init(library(tmp_path), tmp_path, python=tmp_path / "python/one")
     assert load_project(tmp_path).thin.pyproject["project"]["dependencies"] == sorted(needs)
-    assert len(list(advice.next_steps(draft))) == 1
+    assert len(list(advice.next_steps(draft, advice.edit_of(draft)))) == 1
     assert_generated_lists_are_current(tmp_path)
 
 
@@ -356,6 +344,23 @@ def test_cuda_that_is_used_if_found_is_kept_out_of_the_cpu_variant(tmp_path):
     assert variants["cpu"].cmake_defines["CMAKE_CUDA_COMPILER"] == "NOTFOUND"
 
 
+@pytest.mark.parametrize(
+    ("metadata", "version"), [("", "0.0.0"), ('[project]\nname = "one"\nversion = "4.7"\n', "4.7")]
+)
+def test_a_subproject_gives_neither_its_version_nor_its_library(tmp_path, metadata, version):
+    source = library(tmp_path, SHARED + "add_subdirectory(dep EXCLUDE_FROM_ALL)\n")
+    (library(source / "dep") / "CMakeLists.txt").write_text(
+        "project(dep VERSION 0.8.0 LANGUAGES C)\nadd_library(dep one.c)\ninstall(TARGETS dep)\n"
+    )
+    (source / "pyproject.toml").write_text(
+        metadata + "[tool.scikit-build.cmake.define]\nA = true\n"
+    )
+    draft = init(source, source)
+    assert draft.version == version
+    assert [item.file for item in draft.findings.trials["cpu"].survey.libraries] == ["libone.so"]
+    assert load_project(source).settings.cmake_defines == {"A": True}
+
+
 def test_what_will_not_come_along_is_said(tmp_path):
     source = library(tmp_path / "repository")
     support.run("git", "init", cwd=source)
@@ -364,8 +369,10 @@ def test_what_will_not_come_along_is_said(tmp_path):
     (source / "one/__init__.py").touch()
     metadata = '[project]\nname = "one"\ndynamic = ["dependencies"]\nscripts.one = "one:main"\n'
     (source / "pyproject.toml").write_text(metadata)
+    (source / "one_compat.py").touch()
     draft = init(source, source / "packaging", python=source / "one", vendor=True)
     said = " ".join(advice.warnings(draft))
     assert "dependencies, scripts stayed behind" in said
+    assert "Beside the package lie one_compat," in said
     assert "only at the top of a repository" in said
     assert "git ignores splitwheel-backend/splitwheel_backend/install/wheel.cmake" in said

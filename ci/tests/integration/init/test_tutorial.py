@@ -24,4 +24,5 @@ def test_the_commands_run_and_print_what_the_page_shows(tmp_path):
     printed = support.run("sh", "-ec", command + script, cwd=tmp_path, env=environment).stdout
     for text in shown:
         assert text in printed
-    assert len(list(tmp_path.glob("axpy-project/dist/*.whl"))) == 4
+    assert len(list(tmp_path.glob("axpy-project/dist/*.whl"))) == 3
+    assert "together" in printed

@@ -103,7 +103,10 @@ def test_a_release_is_installable_after_every_upload(checkout, index, tmp_path):
             (file.name.split("-")[0], file.name.split("-")[-1]) for file in published.iterdir()
         }
         assert all((f"lib{name}", tag) in there for name, tag in there if name.startswith("pkg"))
-    assert sorted(os.listdir(published)) == sorted(os.listdir(checkout / "dist"))
+    assert sorted(os.listdir(published)) == sorted(
+        file.name for file in checkout.glob("dist/*.whl")
+    )
+    assert os.listdir(checkout / "upload/source") == [f"pkg-{support.VERSION}.tar.gz"]
 
     cudart = support.download("nvidia-cuda-runtime-cu12==12.9.79")
     isolated = {name: None for name in os.environ if name.startswith(("PIP_", "UV_"))}

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from splitwheel_backend.install import plan, resources
-from splitwheel_backend.model import requirements
+from splitwheel_backend.model import adopted, requirements
 from splitwheel_backend.model.builds import LIBRARY_DEFINES, Build, LibraryBuild, ThinBuild
 from splitwheel_backend.model.errors import InputError
 from splitwheel_backend.model.job import Job
@@ -38,6 +38,7 @@ def complete(document: Table, build: Build, job: Job) -> dict[str, str]:
     variables: dict[str, str] = {}
     if isinstance(build, LibraryBuild):
         required = requirements.required_providers(build)
+        metadata.setdefault("dependencies", []).extend(build.dependencies)
         _lay_out_library(metadata, scikit_build["wheel"], build)
         defines |= _library_defines(build, required)
         flags = [os.environ.get("CUDAFLAGS", ""), *build.variant.compression_flags]
@@ -51,14 +52,16 @@ def complete(document: Table, build: Build, job: Job) -> dict[str, str]:
         scikit_build.setdefault("env", {}).setdefault("_PYTHON_HOST_PLATFORM", job.platform)
     if job.build_dir:
         scikit_build["build-dir"] = job.build_dir.replace("{", "{{").replace("}", "}}")
-    cmake = scikit_build.setdefault("cmake", {})
     ours = {key: value if isinstance(value, bool) else str(value) for key, value in defines.items()}
-    cmake["define"] = ours | cmake.get("define", {}) | job.defines
+    # An adopted project's own options are for its own build. The variant's come after them.
+    is_adopted = isinstance(build, LibraryBuild) and library.project.has_one_name
+    decisive = [*library.cmake_defines, "CMAKE_CUDA_ARCHITECTURES"] if is_adopted else []
+    adopted.set_defines(scikit_build, ours | job.defines, [*decisive, *job.defines])
     return variables
 
 
 def _lay_out_library(metadata: Table, wheel: Table, build: LibraryBuild) -> None:
-    package, module = build.package, build.package.module
+    package, module = build.package, build.module
     wheel.setdefault("py-api", "py3")
     if wheel.setdefault("install-dir", module) != module:
         raise InputError(
@@ -87,6 +90,8 @@ def _library_defines(build: LibraryBuild, required: list[Required]) -> Defines:
     # For a library that opens another by its path: each provider's folder, from the prefix.
     for provider in (item.provider for item in required):
         defines[f"SPLITWHEEL_PROVIDER_{provider.name}"] = f"../{provider.folder}"
+    if build.project.has_one_name:
+        defines |= adopted.identity_defines(build.project.thin.name)
     return defines | build.cmake_defines
 
 
@@ -101,7 +106,7 @@ def _plan(build: LibraryBuild, required: list[Required]) -> plan.Plan:
     }
     manifest = Manifest(
         schema=SCHEMA,
-        name=build.package.module,
+        name=build.module,
         distribution=build.distribution,
         version=project.version,
         variant=build.variant.name,
@@ -113,6 +118,7 @@ def _plan(build: LibraryBuild, required: list[Required]) -> plan.Plan:
         cmake_needs=[],
         pkgconfig_dir=None,
         nvidia=[],
+        chooser=build.package.module if project.has_one_name else None,
     )
     return plan.Plan(
         system=build.platform.system,

@@ -53,18 +53,23 @@ def requirements(library: LibraryBuild, scratch: Path) -> list[str]:
 
 def with_library(job: Job, library: LibraryBuild, scratch: Path) -> Job:
     environment = dict(job.environment)
-    wheel = _stub(library, scratch) if library.platform.system == "linux" else None
-    if wheel:
+    wheel, is_stub = wheel_of(library, scratch)
+    if is_stub:
         # No symbol comes from the stub, so a linker would otherwise drop the library.
         environment["LDFLAGS"] = f"{os.environ.get('LDFLAGS', '')} -Wl,--no-as-needed".strip()
-    else:
-        settings = {"build-dir": str(scratch / "whole")}
-        wheel = _call(library, "build_wheel", scratch, str(scratch), settings)
-    with zipfile.ZipFile(scratch / wheel) as archive:
+    with zipfile.ZipFile(wheel) as archive:
         archive.extractall(scratch / "library")
     prefixes = [str(scratch / "library" / library.package.module), os.getenv("CMAKE_PREFIX_PATH")]
     environment["CMAKE_PREFIX_PATH"] = os.pathsep.join(filter(None, prefixes))
     return dataclasses.replace(job, environment=environment)
+
+
+def wheel_of(library: LibraryBuild, scratch: Path) -> tuple[Path, bool]:
+    """A library wheel, and whether it is a stub."""
+    if library.platform.system == "linux" and (stub := _stub(library, scratch)):
+        return scratch / stub, True
+    settings = {"build-dir": str(scratch / "whole")}
+    return scratch / _call(library, "build_wheel", scratch, str(scratch), settings), False
 
 
 def _stub(library: LibraryBuild, scratch: Path) -> str | None:

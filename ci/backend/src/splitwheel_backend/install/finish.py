@@ -1,7 +1,6 @@
 """The last install step: turns CMake's install tree into one that works from a wheel."""
 
 import json
-import os
 import re
 import sys
 from graphlib import CycleError, TopologicalSorter
@@ -20,8 +19,8 @@ from splitwheel_backend.install import (
 )
 from splitwheel_backend.install.binaries import Linked
 from splitwheel_backend.install.buildtree import BuildTree
-from splitwheel_backend.install.plan import VARIABLE, Plan, preloads
-from splitwheel_backend.model import manifest
+from splitwheel_backend.install.plan import FILE, Plan, preloads
+from splitwheel_backend.model import manifest, names
 from splitwheel_backend.model.errors import SplitwheelError, exit_with_message
 
 
@@ -32,7 +31,8 @@ def finish(prefix: Path, plan: Plan, cmake: str, build: BuildTree) -> None:
     if system == "linux":
         links.keep_opened_names(gone, prefix, build)
     found = [binary for file in links.files(prefix) if (binary := binaries.read(file, system))]
-    libraries = _in_dependency_order([item for item in found if _is_library(item, prefix)])
+    libraries = [item for item in found if _is_library(item, prefix, plan)]
+    libraries = _main_one_last(_in_dependency_order(libraries), plan["manifest"]["thin"]["name"])
     if not libraries:
         raise SplitwheelError(
             "The project installed no shared library into lib/ or bin/.",
@@ -75,7 +75,7 @@ def finish(prefix: Path, plan: Plan, cmake: str, build: BuildTree) -> None:
 def _write_package(prefix: Path, document: manifest.Manifest) -> None:
     """The loader, the doctor and the manifest that drives them."""
     is_first_install = not (prefix / manifest.FILE).exists()
-    package = resources.library_files(document["name"])
+    package = resources.library_files(document["name"], document.get("chooser"))
     for name, content in (package | {manifest.FILE: manifest.render(document).encode()}).items():
         if is_first_install and (prefix / name).exists():
             raise SplitwheelError(
@@ -86,8 +86,25 @@ def _write_package(prefix: Path, document: manifest.Manifest) -> None:
         (prefix / name).write_bytes(content)
 
 
-def _is_library(binary: Linked, prefix: Path) -> bool:
-    return binary.name is not None and binary.path.parent in (prefix / "lib", prefix / "bin")
+def _is_library(binary: Linked, prefix: Path, plan: Plan) -> bool:
+    """An adopted project may also install its libraries into its Python package's folder."""
+    is_for_python = binary.path.relative_to(prefix).parts[0] not in names.PREFIX_FOLDERS
+    return binary.name is not None and (
+        binary.path.parent in (prefix / "lib", prefix / "bin")
+        or (is_for_python and bool(plan["manifest"].get("chooser")))
+    )
+
+
+def _main_one_last(libraries: list[Linked], project: str) -> list[Linked]:
+    """load_library() returns the last: that of the project's name, unless another needs it."""
+    needed = {name for library in libraries for name in library.needed}
+
+    def is_main(library: Linked) -> bool:
+        stem = library.path.name.lower().partition(".")[0]
+        spellings = (names.module_name(stem), names.module_name(stem.removeprefix("lib")))
+        return names.module_name(project.lower()) in spellings and library.path.name not in needed
+
+    return sorted(libraries, key=is_main)
 
 
 def _in_dependency_order(libraries: list[Linked]) -> list[Linked]:
@@ -115,4 +132,6 @@ def _link_file(library: Linked, prefix: Path, system: str) -> Path:
 if __name__ == "__main__":
     with exit_with_message():
         prefix, cmake, build = sys.argv[1:]
-        finish(Path(prefix), json.loads(os.environ[VARIABLE]), cmake, BuildTree(Path(build)))
+        finish(
+            Path(prefix), json.loads(Path(build, FILE).read_bytes()), cmake, BuildTree(Path(build))
+        )

@@ -6,6 +6,7 @@ from typing import TypedDict
 from splitwheel_backend.model.manifest import Manifest, NvidiaEntry
 
 VARIABLE = "SPLITWHEEL_PLAN"  # holds it as JSON
+FILE = "splitwheel-plan.json"  # where wheel.cmake keeps it, in the build folder
 
 
 class Supplied(TypedDict):

@@ -53,12 +53,32 @@ def thin_loader(
         "_MODULE": module,
         "_PATH": path,
     }
-    text = re.sub(r'(?m)^(\w+) = ""', lambda match: f"{match[1]} = {values[match[1]]!r}", text)
     repair = path.removesuffix(".py") + "_repair"
     text = text.replace(f"{BACKEND.name}.runtime._repair", repair.replace("/", "."))
     copies = _files(BACKEND / "runtime" / "_repair")
     found = {f"{repair}/{name}": content.decode() for name, content in copies.items()}
-    return found | {path: text.replace(f"{BACKEND.name}.runtime", module)}
+    return found | {path: _filled(text, values, module)}
+
+
+def chooser_files(
+    *, module: str, thin: str, version: str, default: str, variants: list[str]
+) -> dict[str, bytes]:
+    """The package `module` in the thin wheel, which chooses a variant, by paths in it."""
+    values = {
+        "__version__": version,
+        "_THIN": thin,
+        "_DEFAULT": default,
+        "_VARIANTS": " ".join(variants),
+    }
+    return {
+        name: _filled(content.decode(), values, f"{module}_{default}").encode()
+        for name, content in _files(BACKEND / "chooser").items()
+    }
+
+
+def _filled(text: str, values: dict[str, str], library_module: str) -> str:
+    text = re.sub(r'(?m)^(\w+) = ""', lambda match: f"{match[1]} = {values[match[1]]!r}", text)
+    return text.replace(f"{BACKEND.name}.runtime", library_module)
 
 
 def _files(folder: Path) -> dict[str, bytes]:

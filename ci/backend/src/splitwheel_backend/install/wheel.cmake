@@ -8,6 +8,11 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT SPLITWHEEL_VARIANT STREQUAL "cpu")
     "$<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:LINKER:--allow-shlib-undefined>")
 endif()
 
+# An editable install rebuilds at import, when no hook is there to set the variable.
+if(DEFINED ENV{SPLITWHEEL_PLAN})
+  file(WRITE "${CMAKE_BINARY_DIR}/splitwheel-plan.json" "$ENV{SPLITWHEEL_PLAN}")
+endif()
+
 include("${CMAKE_CURRENT_LIST_DIR}/stub.cmake")
 
 function(_splitwheel_targets_below directory result)
@@ -52,6 +57,9 @@ function(_splitwheel_finish)
     _splitwheel_make_stubs("${targets}")
   elseif(SPLITWHEEL_WHOLE_PROGRAM)
     _splitwheel_compile_whole_programs("${targets}")
+  endif()
+  if(SPLITWHEEL_INSTALL_TARGETS) # for a project that has no install() rule
+    install(TARGETS ${SPLITWHEEL_INSTALL_TARGETS})
   endif()
   install(CODE "
     execute_process(

@@ -43,7 +43,15 @@ class LibraryBuild:
         return names.distribution_name(self.package.name, self.variant.name)
 
     @property
+    def module(self) -> str:
+        """The package that the library wheel owns."""
+        has_own = self.project.has_one_name
+        return names.module_name(self.distribution) if has_own else self.package.module
+
+    @property
     def thin_distribution(self) -> str:
+        if self.project.has_one_name:
+            return self.project.thin.name
         return names.distribution_name(self.project.thin.name, self.variant.name)
 
     @property
@@ -61,6 +69,11 @@ class LibraryBuild:
         """The libraries that the project names. Empty if it leaves the choice to the build."""
         settings = self.project.settings
         return settings.load_at_import + settings.variants[self.variant.name].load_at_import
+
+    @property
+    def dependencies(self) -> list[str]:
+        """Those in [tool.splitwheel]. `requirements.of` has them all."""
+        return self.project.settings.variants[self.variant.name].dependencies
 
     @property
     def thin_builds(self) -> list["ThinBuild"]:

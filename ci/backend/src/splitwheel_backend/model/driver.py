@@ -77,6 +77,42 @@ def _ask_for_gpus(cuda: ctypes.CDLL, tell: Tell) -> None:
         tell(gpus=gpus)
 
 
+def cuda_major() -> int | None:
+    """The newest CUDA major that the driver runs. It initialises nothing, unlike `ask`."""
+    version = ctypes.c_int()
+    try:
+        failed = ctypes.CDLL(CUDA_LIBRARY).cuDriverGetVersion(ctypes.byref(version))
+    except (OSError, AttributeError):
+        return None
+    return None if failed else version.value // 1000 or None
+
+
+def capabilities() -> list[int] | None:
+    """Each GPU's, times ten, without initialising CUDA. None if they cannot be learnt that way."""
+    count, major, minor = ctypes.c_uint(), ctypes.c_int(), ctypes.c_int()
+    device, found = ctypes.c_void_p(), []
+    try:
+        nvml = ctypes.CDLL(NVIDIA["driver"]["management"][_SYSTEM])
+        if nvml.nvmlInit_v2():
+            return None
+        try:
+            if nvml.nvmlDeviceGetCount_v2(ctypes.byref(count)):
+                return None
+            for index in range(min(count.value, _MAX_GPUS)):
+                # It refuses a GPU that this process may not use.
+                if nvml.nvmlDeviceGetHandleByIndex_v2(index, ctypes.byref(device)):
+                    continue
+                answer = ctypes.byref(major), ctypes.byref(minor)
+                if nvml.nvmlDeviceGetCudaComputeCapability(device, *answer):
+                    return None
+                found.append(10 * major.value + minor.value)
+        finally:
+            nvml.nvmlShutdown()
+    except (OSError, AttributeError):
+        return None
+    return found
+
+
 def _version_from_nvml() -> str | None:
     text = ctypes.create_string_buffer(96)
     try:

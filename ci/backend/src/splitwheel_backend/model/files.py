@@ -38,7 +38,11 @@ def toml(file: Path, reader: Reader = read) -> dict[str, Any]:
 
 
 def version(file: Path, reader: Reader = read) -> str:
-    text = reader(file).decode("utf-8-sig", "replace").strip()
+    return parse_version(reader(file).decode("utf-8-sig", "replace"), file)
+
+
+def parse_version(value: object, file: Path) -> str:
+    text = str(value).strip()
     try:
         return str(Version(text))
     except ValueError as error:

@@ -59,6 +59,7 @@ class Manifest(TypedDict):
     cmake_needs: list[str]  # other packages that find_package requires; older wheels lack it
     pkgconfig_dir: str | None
     nvidia: list[NvidiaEntry]  # in load order
+    chooser: str | None  # in the one-name layout, the package that chooses; older wheels lack it
 
 
 def render(manifest: Manifest) -> str:

@@ -6,6 +6,9 @@ from collections.abc import Iterable
 CPU = "cpu"
 SBOM = "sboms/splitwheel.cdx.json"  # in a wheel's .dist-info
 
+# What an install prefix holds for C programs. An adopted project means the rest for Python.
+PREFIX_FOLDERS = ("bin", "cmake", "etc", "include", "lib", "libexec", "share")
+
 _CUDA = r"cu(\d{2})"
 SHARED_LIBRARY = re.compile(r"\.(so(\.\d\w*)*|dll|pyd|dylib)$", re.IGNORECASE)
 # auditwheel adds 8 hexadecimal digits to the name of a library that it vendors, delvewheel 32.

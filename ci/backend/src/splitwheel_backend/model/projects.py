@@ -9,7 +9,7 @@ from typing import Any, Literal
 import pydantic
 from packaging.utils import canonicalize_name
 
-from splitwheel_backend.model import files, names, settings, shapes, variants
+from splitwheel_backend.model import adopted, files, names, settings, shapes, variants
 from splitwheel_backend.model.errors import InputError
 from splitwheel_backend.model.settings import Settings
 from splitwheel_backend.model.variants import Variant
@@ -18,6 +18,8 @@ DEPENDENCIES = "dependencies.yaml"
 VERSION = "VERSION"
 # Where rapids-build-backend keeps the original while it has pyproject.toml edited.
 _BACKUP = ".pyproject.toml.rapids-build-backend.bak"
+_TABLE = re.compile(rb"(^|[\r\n])[^#\"'=\r\n]*tool\.splitwheel")
+_DEFAULT_VARIANT = re.compile(rb"(^|[\r\n])[^#\r\n]*default-variant\W*=")
 
 Role = Literal["library", "thin"]
 
@@ -54,7 +56,7 @@ class Package:
 @dataclass(frozen=True)
 class Project:
     root: Path
-    version: str
+    version: str  # empty where only the project's own backend knows it, until that has run
     library: Package
     thin: Package
     settings: Settings
@@ -62,6 +64,25 @@ class Project:
     @property
     def packages(self) -> tuple[Package, ...]:
         return self.library, self.thin
+
+    @property
+    def has_one_name(self) -> bool:
+        """Whether it has the one-name layout, in which its own backend builds the thin wheel."""
+        return self.settings.thin is None
+
+    @property
+    def own_backend(self) -> adopted.OwnBackend:
+        return adopted.own_backend(self.root, self.thin.pyproject, self.thin.module)
+
+    @property
+    def configuration(self) -> list[Path]:
+        """The files of the checkout that describe it, that of [tool.splitwheel] first."""
+        if self.has_one_name:
+            return [self.thin.file]
+        return [self.library.file, self.thin.file, self.root / VERSION, self.root / DEPENDENCIES]
+
+    def sdist_name(self, version: str) -> str:
+        return f"{names.module_name(self.thin.normalised)}-{version}.tar.gz"
 
     @cached_property
     def variants(self) -> dict[str, Variant]:
@@ -108,14 +129,26 @@ class Workspace:
 
 
 def find_root(start: Path) -> Path | None:
-    """The nearest folder that has dependencies.yaml and a library package."""
+    """The nearest folder that was adopted, or has dependencies.yaml and a library package."""
     start = start.resolve()
-    return next((root for root in (start, *start.parents) if _library_files(root)), None)
+    folders = (start, *start.parents)
+    return next((root for root in folders if is_adopted(root) or _library_files(root)), None)
+
+
+def is_adopted(folder: Path) -> bool:
+    """By its text, so that a file that cannot be parsed is reported and other people's are not."""
+    file = folder / "pyproject.toml"
+    text = files.read(file) if file.is_file() else b""
+    return bool(_TABLE.search(text) and _DEFAULT_VARIANT.search(text))
 
 
 def find_workspace(start: Path, reader: files.Reader = files.read) -> Workspace | None:
     if (root := find_root(start)) is None:
         return None
+    if is_adopted(root):
+        return Workspace(
+            root, (adopted_project(root, files.toml(root / "pyproject.toml", reader)),)
+        )
     libraries = [_package("library", file.parent, reader) for file in _library_files(root)]
     return Workspace(root, tuple(_project(root, library, reader) for library in libraries))
 
@@ -132,8 +165,9 @@ def load(start: Path, reader: files.Reader = files.read) -> Project:
     if workspace := find_workspace(start, reader):
         return workspace.project_at(start)
     raise InputError(
-        f"No project at or above {start.resolve()}: that is a folder with {DEPENDENCIES} and "
-        "a */pyproject.toml that has [tool.splitwheel].",
+        f"No project at or above {start.resolve()}: that is a folder whose pyproject.toml has "
+        f"tool.splitwheel.default-variant, or one with {DEPENDENCIES} and a */pyproject.toml that "
+        "has [tool.splitwheel].",
         "Work in a whole checkout, name it with --project, or make one with `splitwheel init`.",
     )
 
@@ -141,15 +175,27 @@ def load(start: Path, reader: files.Reader = files.read) -> Project:
 def _library_files(root: Path) -> list[Path]:
     if not (root / DEPENDENCIES).is_file():
         return []
-    # By its text, so that a file that cannot be parsed is reported and other people's are not.
-    table = re.compile(rb"(^|[\r\n])[^#\"'=\r\n]*tool\.splitwheel")
     candidates = sorted(root.glob("*/pyproject.toml"))
-    return [file for file in candidates if table.search(files.read(file).replace(b"\0", b""))]
+    return [file for file in candidates if _TABLE.search(files.read(file).replace(b"\0", b""))]
+
+
+def adopted_project(root: Path, pyproject: dict[str, Any]) -> Project:
+    """The one-name layout. `pyproject` is the project's own, with [tool.splitwheel]."""
+    shapes.check_pyproject(file := root / "pyproject.toml", pyproject)
+    table, metadata = _settings(file, pyproject), pyproject.get("project", {})
+    thin = Package("thin", _name(file, metadata.get("name", table.name)), root, pyproject)
+    name = names.library_name(thin.normalised)
+    derived = adopted.library_pyproject(root, pyproject, name, table.cmake_source_dir)
+    library = Package("library", name, root / adopted.LIBRARY_FOLDER, derived)
+    version = adopted.reported(root).get("version") or metadata.get("version")
+    return Project(
+        root, files.parse_version(version, file) if version else "", library, thin, table
+    )
 
 
 def _project(root: Path, library: Package, reader: files.Reader) -> Project:
-    table = _settings(library)
-    thin = (library.folder / table.thin).resolve()
+    table = _settings(library.file, library.pyproject)
+    thin = (library.folder / (table.thin or "")).resolve()
     if thin == library.folder or not thin.is_relative_to(root) or not thin.is_dir():
         raise InputError(
             f"tool.splitwheel.thin is {table.thin!r}, which is no other folder inside {root}.",
@@ -168,20 +214,23 @@ def _package(role: Role, folder: Path, reader: files.Reader) -> Package:
         )
     pyproject = files.toml(file, reader)
     shapes.check_pyproject(file, pyproject)
-    name = pyproject.get("project", {}).get("name")
+    return Package(role, _name(file, pyproject.get("project", {}).get("name")), folder, pyproject)
+
+
+def _name(file: Path, name: object) -> str:
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", name):
         raise InputError(
             f"{file} has no valid project.name.", "Set it to the name without a variant suffix."
         )
-    return Package(role, name, folder, pyproject)
+    return name
 
 
-def _settings(library: Package) -> Settings:
+def _settings(file: Path, pyproject: dict[str, Any]) -> Settings:
     try:
-        return Settings.model_validate(library.pyproject.get("tool", {}).get("splitwheel", {}))
+        return Settings.model_validate(pyproject.get("tool", {}).get("splitwheel", {}))
     except pydantic.ValidationError as error:
         problems = "".join(f"\n  {key}: {text}" for key, text in settings.problems(error))
         raise InputError(
-            f"{library.file} has settings that cannot be used:{problems}",
+            f"{file} has settings that cannot be used:{problems}",
             "Correct them; docs/splitwheel/reference/configuration.md describes each key.",
         ) from error

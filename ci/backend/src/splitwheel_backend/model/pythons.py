@@ -28,6 +28,8 @@ class Python:
 
 # What the wheels that splitwheel builds are tested on.
 SUPPORTED = tuple(map(Python, range(11, 15)))
+# The oldest that the loader and the doctor run on.
+OLDEST = Python(10)
 # What other people's wheels may be installed into.
 PLAUSIBLE = tuple(map(Python, range(8, 17)))
 

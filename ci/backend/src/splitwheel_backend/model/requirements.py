@@ -47,6 +47,8 @@ class Required:
 
 def of(build: Build) -> Requirements:
     lists = _written(build) | _generated(build)
+    if isinstance(build, LibraryBuild):
+        lists["project", None] = [*lists["project", None], *build.dependencies]
     extras = {key: items for (table, key), items in lists.items() if table == _EXTRAS and key}
     return Requirements(lists["build-system", None], lists["project", None], extras)
 
@@ -54,6 +56,8 @@ def of(build: Build) -> Requirements:
 def lost(build: Build) -> list[str]:
     """A warning for each requirement in a generated list that dependencies.yaml does not have."""
     written, generated = _written(build), _generated(build)
+    if not generated:
+        return []
     project = build.library.project
     # The list in the file may have been generated for another variant, or for none.
     config = _config(project.root / DEPENDENCIES, files.read(project.root / DEPENDENCIES))
@@ -85,7 +89,7 @@ def _normalised(text: str) -> Requirement | str:
 
 def _written(build: Build) -> _Lists:
     package = build.package
-    metadata, rapids = package.pyproject["project"], package.tool("rapids-build-backend")
+    metadata, rapids = package.pyproject.get("project", {}), package.tool("rapids-build-backend")
     return {
         ("build-system", None): package.pyproject.get("build-system", {}).get("requires", []),
         ("tool.rapids-build-backend", "requires"): rapids.get("requires", []),
@@ -95,6 +99,8 @@ def _written(build: Build) -> _Lists:
 
 
 def _generated(build: Build) -> _Lists:
+    if build.library.project.has_one_name:
+        return {}
     folder, file = build.package.folder, build.library.project.root / DEPENDENCIES
     dependency_file.check(file, document(file), folder, _matrix(build.library)["cuda"])
     config = _config(file, files.read(file))

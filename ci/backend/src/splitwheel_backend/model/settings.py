@@ -115,12 +115,29 @@ class VariantSettings(_Table):
         )
     )
     cmake_defines: Defines = Field({}, description="Added to the general cmake-defines.")
+    dependencies: list[Text] = Field(
+        [], description="What its library wheel requires, beyond any list in dependencies.yaml."
+    )
 
 
 class Settings(_Table):
-    """The [tool.splitwheel] table of a library package's pyproject.toml."""
+    """The [tool.splitwheel] table of a library package, or of an adopted project."""
 
-    thin: Text = Field(description="The thin package's folder, relative to this file.")
+    thin: Text | None = Field(
+        None, description="In the suffixed layout: the thin package's folder, from this file."
+    )
+    default_variant: str | None = Field(
+        None, description="In the one-name layout: the variant that a plain install brings."
+    )
+    name: Text | None = Field(
+        None, description="In the one-name layout: the project's name, if it has no [project]."
+    )
+    cmake_source_dir: Text | None = Field(
+        None, description="In the one-name layout: the folder of the top CMakeLists.txt."
+    )
+    publish_sdist: bool = Field(
+        False, description="In the one-name layout: upload the source archive to PyPI too."
+    )
     minimum_version: str | None = Field(
         None, description="The oldest splitwheel, and backend, that may build this project."
     )
@@ -164,6 +181,26 @@ class Settings(_Table):
         for name, table in self.variants.items():
             for extra in ([], *table.extra_architectures.values()):
                 variants.parse(name, table.toolkit, [*table.architectures, *extra])
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _check_layout(self) -> Self:
+        if (self.thin is None) == (self.default_variant is None):
+            raise ValueError("set thin, for the suffixed layout, or default-variant, for one name")
+        for_one_name = ("name", "cmake_source_dir", "publish_sdist")
+        for field in for_one_name if self.thin else ("thin_loader", "vendor"):
+            if getattr(self, field):
+                raise ValueError(f"{_key(field)} does not apply to this project's layout")
+        if self.default_variant is None:
+            return self
+        if (default := self.variants.get(self.default_variant)) is None:
+            raise ValueError(f"default-variant is none of {', '.join(self.variants)}")
+        for name, table in self.variants.items():
+            if lacking := set(table.platforms) - set(default.platforms):
+                raise ValueError(
+                    f"{name} could not be installed on {', '.join(sorted(lacking))}, as every "
+                    f"install brings {self.default_variant}; add that to its platforms"
+                )
         return self
 
 

@@ -4,7 +4,7 @@ Run this package with `python -m` to check the installation.
 """
 
 from ._install import LoadError
-from ._loader import get_cmake_dir, get_include, get_lib_dir, load_library, load_optional
+from ._loader import get_cmake_dir, get_include, get_lib_dir, load_library, load_optional, variant
 
 __all__ = [
     "LoadError",
@@ -13,4 +13,5 @@ __all__ = [
     "get_lib_dir",
     "load_library",
     "load_optional",
+    "variant",
 ]

@@ -24,7 +24,13 @@ class Install:
     def __init__(self, manifest: Manifest, root: str) -> None:
         self.manifest, self.root = manifest, root
         self.site = os.path.dirname(root)
-        self.switch = normalise(manifest["name"]).upper() + "_PREFER_SYSTEM"
+        # In the one-name layout, the package that chooses among the variants.
+        self.chooser = manifest.get("chooser")
+        # The library wheel's name without its variant.
+        self.stem = (
+            manifest["distribution"].rpartition("-")[0] if self.chooser else manifest["name"]
+        )
+        self.switch = normalise(self.stem).upper() + "_PREFER_SYSTEM"
         # Where delocate, or auditwheel and delvewheel, put the libraries that they vendor.
         beside = os.path.join(self.site, manifest["distribution"].replace("-", "_") + ".libs")
         self.vendored = self.path(".dylibs") if sys.platform == "darwin" else beside
@@ -35,6 +41,17 @@ class Install:
 
 def normalise(name: str) -> str:
     return name.lower().replace("-", "_").replace(".", "_")
+
+
+def short_name(library: str) -> str:
+    """The name "codec" for libcodec.so.1, libcodec.1.dylib and codec.dll."""
+    stem = library.removeprefix("lib")
+    if ".so" in stem:
+        return stem[: stem.rindex(".so")]
+    stem, _, suffix = stem.rpartition(".")
+    while suffix == "dylib" and stem.rpartition(".")[2].isdigit() and "." in stem:
+        stem = stem.rpartition(".")[0]
+    return stem
 
 
 def distributions_in(folder: str) -> dict[str, str]:
@@ -76,7 +93,7 @@ def _is_variant(install: Install, suffix: str, info: str) -> bool:
 
 def is_overlaid(install: Install) -> bool:
     """Whether another variant, which owns the same files, is installed in the same folder."""
-    variants = variants_in(install, install.site, install.manifest["name"])
+    variants = {} if install.chooser else variants_in(install, install.site, install.stem)
     return any(variant != install.manifest["variant"] for variant in variants)
 
 

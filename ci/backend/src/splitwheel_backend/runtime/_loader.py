@@ -11,7 +11,7 @@ import ctypes
 import os
 import sys
 
-from ._install import PACKAGE, Install, entries, find_nvidia, is_overlaid, same_file
+from ._install import PACKAGE, Install, entries, find_nvidia, is_overlaid, same_file, short_name
 from ._system import SEARCH_VARIABLE, Opened, damage, in_process, opened, path_of, register
 
 TYPE_CHECKING = False  # importing typing would cost more than the whole load
@@ -34,9 +34,10 @@ _handle: ctypes.CDLL | None = None
 _lock = _thread.RLock()
 
 
-def load_library(*, version: str | None = None) -> ctypes.CDLL:
+def load_library(name: str | None = None, *, version: str | None = None) -> ctypes.CDLL:
     """Load the library and all that it needs, once, and return its handle.
 
+    Of several libraries, `name` picks one: "codec" for libcodec.so.1.
     A package that works with only one version of the library passes that as `version`.
     Raises LoadError. Makes no call to the GPU driver.
     """
@@ -49,7 +50,12 @@ def load_library(*, version: str | None = None) -> ctypes.CDLL:
             raise explain.other_version(install, version).error()
         if _handle is None:
             _handle = _load(install)
-        return _handle
+        return _handle if name is None else _load_named(install, name)
+
+
+def variant() -> str:
+    """The variant that this is, such as "cpu" or "cu12"."""
+    return installed().manifest["variant"]
 
 
 def load_optional(extra: str) -> bool:
@@ -77,7 +83,8 @@ def get_include() -> str:
 
 def get_lib_dir() -> str:
     """The folder that holds what a linker needs."""
-    return installed().path("lib")
+    install = installed()
+    return os.path.dirname(install.path(install.manifest["libraries"][-1]["link"] or "lib/_"))
 
 
 def get_cmake_dir() -> str:
@@ -122,6 +129,16 @@ def _load(install: Install) -> ctypes.CDLL:
         if library["name"] not in opened:
             opened[library["name"]] = _load_own(install, library, system_first)
     return opened[libraries[-1]["name"]].handle
+
+
+def _load_named(install: Install, name: str) -> ctypes.CDLL:
+    libraries = install.manifest["libraries"]
+    library = next((item for item in libraries if short_name(item["name"]) == name), None)
+    if library is None:
+        raise explain.no_such_library(install, name).error()
+    if library["name"] not in opened:
+        opened[library["name"]] = _load_own(install, library, prefers_system(install))
+    return opened[library["name"]].handle
 
 
 def _load_own(install: Install, library: LibraryEntry, system_first: bool) -> Opened:

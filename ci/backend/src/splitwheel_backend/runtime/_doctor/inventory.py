@@ -45,8 +45,12 @@ def numbers(text: str) -> tuple[int, ...]:
 def distributions(install: Install) -> list[Distribution]:
     manifest, found = install.manifest, []
     folders = repair.import_folders(install)
-    for role, name in (("library", manifest["name"]), ("thin", manifest["thin"]["name"])):
+    for role, name in (("library", install.stem), ("thin", manifest["thin"]["name"])):
         for folder in folders:
+            if role == "thin" and install.chooser:  # one serves every variant
+                only = distributions_in(folder).get(normalise(name))
+                found += [Distribution(role, name, only)] if only else []
+                continue
             for variant, info in sorted(variants_in(install, folder, name).items()):
                 found.append(Distribution(role, names.distribution_name(name, variant), info))
     for name in dict.fromkeys(each["distribution"] for each in manifest["nvidia"]):
@@ -78,13 +82,14 @@ def disagreements(install: Install, found: list[Distribution]) -> list[Problem]:
         problems.append(explain.clash(install, both, thins[0].folder))
     elif thins and thins[0].version != manifest["version"]:
         problems.append(explain.other_version(install, thins[0].version))
-    elif thins and not thins[0].name.endswith(f"-{manifest['variant']}"):
+    elif thins and not install.chooser and not thins[0].name.endswith(f"-{manifest['variant']}"):
         message = f"{thins[0].name} is running on another variant, {manifest['distribution']}."
         cure = repair.switch_to(install, "Install one pair:", manifest["variant"])
         problems.append(Problem("mixed-variants", message, *cure, "warning"))
 
     for each in found:
-        if each.role == "library" and each.folder != install.site:
+        is_rival = not install.chooser or each.name == manifest["distribution"]
+        if each.role == "library" and is_rival and each.folder != install.site:
             message = f"{each.name} in {each.folder} is hidden by the one in {install.site}."
             advice = "Uninstall the one that you do not want."
             problems.append(Problem("hidden-variant", message, advice, severity="warning"))

@@ -15,6 +15,7 @@ def text(report: Report) -> str:
     lines = []
     for title, rows in (
         ("Installed", _installed(report)),
+        ("Variant", _choice(report)),
         ("Libraries", _libraries(report)),
         ("Damaged files", ((path, "") for path in report["damaged_files"])),
         ("Check", _check(report)),
@@ -47,6 +48,13 @@ def text(report: Report) -> str:
 def _installed(report: Report) -> Iterator[tuple[str, str]]:
     for each in report["distributions"]:
         yield f"{each['name']} {each['version']}", each["folder"]
+
+
+def _choice(report: Report) -> Iterator[tuple[str, str]]:
+    if choice := report["choice"]:
+        yield "Chosen", f"{choice['variant']}, as {choice['reason']}"
+        for name, why in choice["passed_over"].items():
+            yield "Passed over", f"{name}, as {why}"
 
 
 def _libraries(report: Report) -> Iterator[tuple[str, str]]:

@@ -13,7 +13,7 @@ from .._explain import repair
 from .._explain.problem import Problem, problem_of
 from .._install import Install, LoadError, is_overlaid
 from .._repair.environment import Cure
-from . import check, child, files, gpu, inventory, privacy
+from . import check, child, choice, files, gpu, inventory, privacy
 
 Report = dict[str, Any]
 _SEVERITIES = ("error", "warning", "note")
@@ -35,6 +35,7 @@ def examine(timeout: float) -> Report:
         "environment": {},
         "slimmed_files": [],
         "check": None,
+        "choice": None,
     }
     try:
         install = _loader.installed()
@@ -52,6 +53,8 @@ def examine(timeout: float) -> Report:
             {"name": item.name, "version": item.version, "folder": item.folder} for item in found
         ]
         problems += _new(inventory.disagreements(install, found), problems)
+        report["choice"] = choice.report(install)
+        problems += choice.left_behind(install, found) if install.chooser else []
         health: files.Health = "dead"
         if all(problem.severity != "error" for problem in problems):
             health = _check(install, report, timeout, problems)

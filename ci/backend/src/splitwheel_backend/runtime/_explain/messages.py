@@ -53,6 +53,15 @@ def other_version(install: Install, wanted: str) -> Problem:
     )
 
 
+def no_such_library(install: Install, name: str) -> Problem:
+    known = [repr(_install.short_name(item["name"])) for item in install.manifest["libraries"]]
+    return Problem(
+        "no-such-library",
+        f"{install.manifest['distribution']} has no library {name!r}.",
+        f"Give load_library one of: {', '.join(known)}.",
+    )
+
+
 def bad_switch(install: Install) -> Problem:
     return Problem(
         "bad-switch",

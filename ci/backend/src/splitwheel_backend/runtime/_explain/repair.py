@@ -61,6 +61,9 @@ def keep_one(install: Install, lead: str, folder: str) -> Cure:
 
 
 def switch_to(install: Install, lead: str, variant: str) -> Cure:
+    if install.chooser:  # variants lie side by side, and the best one is chosen
+        wanted = {distribution_name(install.stem, variant): install.manifest["version"]}
+        return _environment(install, install.site).replace(lead, wanted, variant=variant)
     thin = install.manifest["thin"]["name"]
     for folder in import_folders(install):
         if variants_in(install, folder, thin):
@@ -94,4 +97,4 @@ def _environment(install: Install, folder: str) -> Environment:
 
 
 def _stems(install: Install) -> tuple[str, str]:
-    return install.manifest["name"], install.manifest["thin"]["name"]
+    return install.stem, install.manifest["thin"]["name"]

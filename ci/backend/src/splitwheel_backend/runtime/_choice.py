@@ -1,0 +1,94 @@
+"""Chooses among several installed variants, in the one-name layout.
+
+Nothing here initialises CUDA, so the process may still fork: the driver tells its version without
+that, and the GPUs are listed by NVIDIA's management library.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from splitwheel_backend.model import driver, gpus, names
+
+from ._system import in_process
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from ._install import Install
+
+
+def choose(packages: dict[str, Any], default: str) -> tuple[str, str, dict[str, str]]:
+    """The variant, why, and what is wrong with the others. `packages` are imported, by variant."""
+    installs: dict[str, Install] = {}
+    unfit: dict[str, str] = {}
+    for name, package in packages.items():
+        try:
+            installs[name] = package._loader.installed()
+        except package.LoadError:
+            unfit[name] = "its manifest is damaged"
+    for name, install in installs.items():
+        if _is_loaded(install):
+            return name, "it was loaded already", unfit
+
+    with_cuda = sorted(filter(names.cuda_major, installs))
+    major = driver.cuda_major() if with_cuda else None
+    present = _visible_gpus() if major else None
+    served = {}
+    for name in with_cuda:
+        code = installs[name].manifest["variants"][name]
+        served[name] = sum(
+            gpus.coverage(code["sass"], code["ptx"], sm) != "none" for sm in present or ()
+        )
+        if major is None:
+            unfit[name] = "there is no NVIDIA driver"
+        elif major < (names.cuda_major(name) or 0):
+            unfit[name] = f"the driver is for CUDA {major}"
+        elif present == []:
+            unfit[name] = "no GPU is visible"
+        elif present and not served[name]:
+            unfit[name] = f"it has no code for capability {gpus.capability(present[0])}"
+    suitable = [name for name in with_cuda if name not in unfit]
+    for name in list(suitable):
+        if served[name] < max(served[other] for other in suitable):
+            unfit[name] = f"it has code for only {served[name]} of the GPUs"
+            suitable.remove(name)
+
+    machine = "the driver and the GPUs" if present else "the driver"
+    if suitable and (torch := _torch_variant()) in suitable:
+        return str(torch), f"it suits {machine}, and has PyTorch's CUDA major", unfit
+    if suitable:
+        return suitable[-1], f"it is the newest that suits {machine}", unfit
+    name = default if default in installs else min(installs or packages)
+    unfit.pop(name, None)
+    status = "the default" if name == default else "the least demanding one that is installed"
+    return name, f"no CUDA variant suits this machine, and it is {status}", unfit
+
+
+def _is_loaded(install: Install) -> bool:
+    root = os.path.join(os.path.realpath(install.root), "")
+    found = (in_process(library["name"]) for library in install.manifest["libraries"])
+    return any(os.path.realpath(opened.path).startswith(root) for opened in found if opened)
+
+
+def _visible_gpus() -> list[int] | None:
+    # CUDA numbers the GPUs in another order than the management library, so of this variable only
+    # "none at all" can be followed.
+    first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0].strip()
+    return driver.capabilities() if first.isdigit() or first.startswith(("GPU-", "MIG-")) else []
+
+
+def _torch_variant() -> str | None:
+    """Read from its file, as importing PyTorch takes seconds."""
+    import re
+
+    for folder in (entry for entry in sys.path if isinstance(entry, str)):
+        try:
+            with open(os.path.join(folder, "torch", "version.py"), "rb") as file:
+                match = re.search(rb"""(?m)^cuda\b[^=\n]*= *['"](\d+)""", file.read())
+        except OSError:
+            continue
+        return names.cuda_variant(int(match[1])) if match else None
+    return None

@@ -1,0 +1,15 @@
+cmake_minimum_required(VERSION 3.25)
+project(${SKBUILD_PROJECT_NAME} VERSION ${SKBUILD_PROJECT_VERSION} LANGUAGES C)
+option(MATURE_CLI "" ON)
+if(MATURE_CLI)
+  message(FATAL_ERROR "pyproject.toml turns this off.")
+endif()
+
+add_library(mature SHARED mature.c)
+target_compile_definitions(mature PRIVATE ANSWER=${MATURE_BASE}+${MATURE_OFFSET})
+add_library(plugin SHARED plugin.c)
+string(TOLOWER ${PROJECT_NAME} package)
+install(TARGETS mature plugin DESTINATION ${package})
+
+file(CONFIGURE OUTPUT _built.py CONTENT "VERSION = '${PROJECT_VERSION}'\n")
+install(FILES ${CMAKE_BINARY_DIR}/_built.py DESTINATION ${package})

@@ -1,0 +1,1 @@
+int mature_answer(void) { return ANSWER; }
