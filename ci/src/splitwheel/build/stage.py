@@ -70,8 +70,8 @@ def _choose(project: Project, trees: list[Path], progress: Progress) -> dict[Pat
 
     asked = [path for package in project.packages for path in _asked_for(package)]
     for path in asked:
-        # A folder around the project is its repository, whose ignored files nobody wants.
-        if not project.root.is_relative_to(path):
+        # Whoever names a whole repository does not mean its ignored files.
+        if not project.root.is_relative_to(path) and not (path / ".git").exists():
             for file in sources.walk(path) if path.is_dir() else [path]:
                 found.setdefault(file, Source(file))
                 left_out.pop(file, None)

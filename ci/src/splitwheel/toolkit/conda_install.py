@@ -69,3 +69,4 @@ if __name__ == "__main__":
         asyncio.run(install(**json.loads(sys.argv[1])))
     except Exception as error:  # rattler's exceptions have no common base
         sys.exit(str(error).strip() or repr(error))
+    os._exit(0)  # on a busy machine, rattler's threads can crash an interpreter that shuts down

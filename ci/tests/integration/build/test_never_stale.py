@@ -12,7 +12,7 @@ from subprocess import DEVNULL, Popen
 import pytest
 
 import support
-from splitwheel import cache, toolkit, tools
+from splitwheel import cache, installer, toolkit, tools
 from splitwheel.build import compiler_cache
 from splitwheel.build.downloads import Downloads
 from splitwheel.toolkit import conda
@@ -190,13 +190,17 @@ def test_caches_at_different_paths_share_objects_through_redis(tmp_path, redis):
     project = projects.tiny(tmp_path, "remote")
     project.append("libremote/remote.c", "const char* remote_file = __FILE__;\n")
     (home := tmp_path / "home").touch()  # nothing can be written beneath it
+    shared = [cache.root() / "downloads", toolkit.ccache().parents[1]]
+    shared += [tools.venv("build-tools"), tools.venv("conda-solver")]
     results = []
     for name in ("one", "another/deeper"):
         env = {"SPLITWHEEL_CACHE": tmp_path / name, "CCACHE_REMOTE_STORAGE": redis, "HOME": home}
         # Each cache gets a compiler of its own, from packages that are not downloaded again.
-        (tmp_path / name).mkdir(parents=True)
-        for part in ("downloads", "uv"):
-            (tmp_path / name / part).symlink_to(cache.root() / part)
+        for part in shared:
+            link = tmp_path / name / part.relative_to(cache.root())
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(part)
+        env |= installer.cache_settings()
         table = project.build("cpu", env=env | {"CCACHE_DIR": None, "XDG_CACHE_HOME": None}).stdout
         compiled, hits = map(int, re.search(r"libremote_cpu.* s +(\d+) +(\d+)", table).groups())
         results.append((compiled, hits, [wheel.read_bytes() for wheel in project.wheels()]))
