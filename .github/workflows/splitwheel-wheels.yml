@@ -104,14 +104,54 @@ jobs:
           name: logs-${{ matrix.platform }}-${{ matrix.variant }}
           path: ${{ runner.temp }}/splitwheel/work/*/logs
           overwrite: true
-      - name: Report sizes
-        run: splitwheel audit dist --markdown "$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: wheels-${{ matrix.platform }}-${{ matrix.variant }}
           path: dist
           if-no-files-found: error
           overwrite: true
+
+  # The baseline is what the last release built, for as long as GitHub keeps a run's artifacts.
+  summary:
+    name: Compare with the last release
+    needs: build
+    runs-on: ubuntu-24.04
+    permissions:
+      actions: read # the release's artifacts
+      contents: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          fetch-depth: 0 # a version may come from the tags
+          persist-credentials: false
+          submodules: recursive
+      - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
+        with:
+          python-version: "3.12"
+      - name: Install splitwheel
+        run: >-
+          python -m pip install --
+          "${SPLITWHEEL_SOURCE:?Set tool.splitwheel.source and run splitwheel init --update}"
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: wheels-*
+          path: dist
+      - name: Fetch the last release's wheels
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          if run=$(gh run list --workflow splitwheel-release.yml --event push --status success \
+              --limit 1 --json databaseId --jq '.[].databaseId') && [ -n "$run" ] &&
+            gh run download "$run" --pattern 'wheels-*' --dir "$RUNNER_TEMP/released"; then
+            mkdir "$RUNNER_TEMP/baseline"
+            find "$RUNNER_TEMP/released" -name '*.whl' -exec mv {} "$RUNNER_TEMP/baseline" ';'
+          else
+            echo "There are no wheels of an earlier release to compare with." >> "$GITHUB_STEP_SUMMARY"
+          fi
+      - name: Report verdicts, sizes and changes
+        run: |
+          if [ -d "$RUNNER_TEMP/baseline" ]; then set -- --baseline "$RUNNER_TEMP/baseline"; fi
+          splitwheel audit dist "$@" --markdown "$GITHUB_STEP_SUMMARY"
 
   # Set the repository variable GPU_RUNNER to the label of a Linux x86_64 runner to turn this on.
   # It never runs for a pull request, whose code anyone may have written.

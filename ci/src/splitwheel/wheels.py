@@ -1,16 +1,27 @@
 """What wheels say of one another: their requirements, their manifests, and which make a pair."""
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from splitwheel.errors import InputError
+from splitwheel.formats import metadata
 from splitwheel.formats.wheel import Wheel
-from splitwheel_backend.model import manifest, names, platforms, providers, pythons
+from splitwheel_backend.model import manifest, names, platforms, providers, pythons, variants
 from splitwheel_backend.model.platforms import OsArch
+from splitwheel_backend.model.projects import Project
+
+# What people call the folders that they keep wheels in. On an index, these are strangers' packages.
+_FOLDER_WORD = re.compile(
+    r"(^|[-_.])(dists?|wheels|wheelhouse|builds?|out(puts?)?|artifacts?|releases?|target|te?mp"
+    r"|uploads?|downloads?|packages)\d*($|[-_.])|^(wheel|src|lib|bin|baseline|previous)$",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -30,8 +41,13 @@ class Declared:
         )
 
 
-def requirements(wheel: Wheel, platform: OsArch | None = None) -> Iterator[Declared]:
+@lru_cache(maxsize=1024)
+def requirements(wheel: Wheel, platform: OsArch | None = None) -> tuple[Declared, ...]:
     """The requirements whose markers can hold on `platform`, or else where the wheel installs."""
+    return tuple(_requirements(wheel, platform))
+
+
+def _requirements(wheel: Wheel, platform: OsArch | None) -> Iterator[Declared]:
     anywhere = [entry.os_arch for entry in platforms.PLATFORMS.values()]
     where = [platform] if platform else platforms.of_tags(wheel.tags) or anywhere
     interpreters = [*filter(None, map(pythons.only_one_for, wheel.tags))] or pythons.PLAUSIBLE
@@ -85,3 +101,41 @@ def manifest_of(wheel: Wheel) -> manifest.Manifest | None:
                     "Use the splitwheel that built the wheel.",
                 ) from error
     return None
+
+
+def requirement_in(text: str, project: Project | None) -> Requirement | None:
+    """The requirement that an argument gives. None if it names a file or a folder."""
+    if (text and os.path.lexists(text)) or text.endswith(".whl"):
+        return None
+    inputs = "Give wheels, folders of wheels, or requirements such as cufinufft==2.5.1."
+    try:
+        requirement = metadata.requirement(text)
+    except ValueError:
+        requirement = None
+    if requirement is None or requirement.url or text.endswith((".gz", ".zip", ".txt")):
+        raise InputError(f"{text[:200]!r} is no file, folder or requirement by name.", inputs)
+    if text == requirement.name and _FOLDER_WORD.search(text):
+        raise InputError(
+            f"There is no file or folder {text!r}.",
+            f"Build the wheels first. For the index's package of that name, write '{text}>=0'.",
+        )
+    refuse_own_name(requirement, project)
+    return requirement
+
+
+def refuse_own_name(requirement: Requirement, project: Project | None) -> None:
+    if project and project.package_of(requirement.name):
+        raise InputError(
+            f"{requirement.name} is one of this project's names, and is not looked up: on an "
+            "index it may be someone else's.",
+            "Give the path of the wheel, or of its folder.",
+        )
+
+
+def own_names(project: Project | None) -> set[str]:
+    """Every name that a project publishes under, or could. No index is asked for them."""
+    bare = [package.name for package in project.packages] if project else []
+    suffixed = [
+        names.distribution_name(name, variant) for name in bare for variant in variants.NAMES
+    ]
+    return set(map(canonicalize_name, [*bare, *suffixed]))

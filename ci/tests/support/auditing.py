@@ -2,6 +2,8 @@
 
 import re
 import tempfile
+import venv
+import zipfile
 from functools import cache
 from pathlib import Path
 
@@ -91,6 +93,15 @@ def make_project(folder, settings="[tool.splitwheel.variants.cpu]"):
     (folder / "dependencies.yaml").touch()
     (folder / "VERSION").write_text("1.0\n")
     return load_project(folder)
+
+
+def environment_with(folder, *paths):
+    """A venv's interpreter. The wheels are unpacked into it in order, as an installer would."""
+    venv.create(folder, symlinks=True)
+    for path in paths:
+        with zipfile.ZipFile(path) as archive:
+            archive.extractall(next(folder.glob("lib/*/site-packages")))
+    return str(folder / "bin" / "python")
 
 
 def audit(*inputs, gpu=None, driver=None, **options):

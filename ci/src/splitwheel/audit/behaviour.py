@@ -8,7 +8,7 @@ from splitwheel import wheels as relations
 from splitwheel.audit.findings import Finding, listed
 from splitwheel.audit.rules import Rule
 from splitwheel.audit.scanned import Native, Scanned
-from splitwheel.formats.wheel import MAX_TEXT_BYTES, Archive
+from splitwheel.formats.wheel import MAX_TEXT_BYTES, Members
 from splitwheel_backend.model import names
 from splitwheel_backend.model.facts import NVIDIA
 from splitwheel_backend.model.manifest import Manifest
@@ -123,7 +123,7 @@ def _cmake_needs(scanned: Scanned, manifest: Manifest) -> Iterator[Finding]:
         )
 
 
-def _licences(scanned: Scanned, archive: Archive) -> Iterator[Finding]:
+def _licences(scanned: Scanned, archive: Members) -> Iterator[Finding]:
     stated = {}
     for name in scanned.wheel.members:
         if name.endswith(f".dist-info/{names.SBOM}"):

@@ -1,6 +1,7 @@
 """Which binaries a plain `import` of a wheel's package loads, read from its source."""
 
 import ast
+import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from splitwheel_backend.model.names import split_name
 
 GENERIC_PACKAGES = ("test", "tests", "docs", "doc", "examples", "benchmarks", "scripts", "src")
 
+_OPENS_BY_NAME = re.compile(rb"(CDLL|[lL]oad_?[lL]ibrary|dlopen)\((?!None)")
 _MAX_FILE_BYTES = 2**18  # a syntax tree takes some hundred times its source's memory
 _MAX_TOTAL_BYTES = 2**22
 
@@ -19,6 +21,7 @@ _MAX_TOTAL_BYTES = 2**22
 class Imported:
     always: set[Native] = field(default_factory=set)
     sometimes: set[Native] = field(default_factory=set)  # under `if`, `try` or `def`
+    opens_libraries: bool = False  # a module that is always imported uses ctypes or cffi
 
 
 def imported(scanned: Scanned) -> Imported:
@@ -28,13 +31,16 @@ def imported(scanned: Scanned) -> Imported:
         for path, member in members.items()
         if path.endswith(".py") and member.size <= _MAX_FILE_BYTES
     }
-    extensions = {_module_name(each): each for each in scanned.natives if each.is_extension}
+    modules = [native for native in scanned.natives if native.is_extension]
+    extensions = {
+        native.module: native for native in sorted(modules, key=lambda n: n.suits_the_tag)
+    }
     tops = [n for n in (*sources, *extensions) if "." not in n and n not in GENERIC_PACKAGES]
     main = names.module_name(split_name(scanned.name)[0])
     queue = [(name, True) for name in ([main] if main in tops else tops)]
     found, seen, budget = Imported(), set(), _MAX_TOTAL_BYTES
     with scanned.wheel.open() as archive:
-        while queue and extensions:
+        while queue:
             name, always = queue.pop()
             if (name, always) in seen:
                 continue
@@ -46,18 +52,17 @@ def imported(scanned: Scanned) -> Imported:
             elif (member := sources.get(name)) and (budget := budget - member.size) > 0:
                 is_package = member.name.endswith("/__init__.py")
                 package = name if is_package else name.rpartition(".")[0]
-                for module, is_sure in _imports(archive.read(member.name), package):
+                source = archive.read(member.name)
+                found.opens_libraries |= always and bool(_OPENS_BY_NAME.search(source))
+                for module, is_sure in _imports(source, package):
+                    if not extensions and not is_sure:
+                        continue
                     # What is sure goes first, as the budget may not reach the rest.
                     queue.insert(
                         len(queue) if always and is_sure else 0, (module, always and is_sure)
                     )
     found.always |= scanned.preloaded
     return found
-
-
-def _module_name(native: Native) -> str:
-    folders = native.member.installed.split("/")[:-1]
-    return ".".join([*folders, native.name.partition(".")[0]])
 
 
 def _imports(source: bytes, package: str) -> list[tuple[str, bool]]:
@@ -92,6 +97,7 @@ def _unconditional(body: list[ast.stmt]) -> Iterator[ast.stmt]:
     for node in body:
         yield node
         if isinstance(node, ast.Try) and all(
-            isinstance(handler.body[-1], ast.Raise) for handler in node.handlers
+            any(isinstance(inner, ast.Raise) for inner in _statements(handler))
+            for handler in node.handlers
         ):
             yield from _unconditional(node.body)

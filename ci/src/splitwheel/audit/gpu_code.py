@@ -60,6 +60,11 @@ class GpuCode:
     def lacking(self, sm: int) -> int:
         return sum(count for unit, count in self.general.items() if _status(unit, sm) == "none")
 
+    def lacks_only_newer(self, sm: int) -> bool:
+        """Whether every container with no code for a GPU is built for later ones alone."""
+        lacking = [unit for unit in self.general if _status(unit, sm) == "none"]
+        return all(sm_of(image.arch) > sm for unit in lacking for image in unit)
+
     def has_throughout(self, kind: Kind, target: str) -> bool:
         """Whether it has this target, and no container falls short of what the target serves."""
         is_ptx = kind == "ptx"

@@ -16,8 +16,10 @@ from splitwheel_backend.model.gpus import (
 )
 
 RELEASE_IN_NAME = re.compile(r"(?<![a-z])(?:cuda|cu)[-_]?(1\d)[._]?(\d)(?!\d)")
+DRIVER_VERSION = re.compile(r"\d{3,4}(\.\d{1,4}){0,2}", re.ASCII)
 
 _FUTURE_GPU = 990
+_ASKS_FOR_THE_GPU = re.compile(r"cudaGetDeviceProperties|cu(da)?DeviceGetAttribute|cuDeviceCompute")
 _PTX_MAJORS = {major.ptx: number for number, major in nvidia.MAJORS.items()}
 # A wheel with several libraries usually picks the one that suits the machine.
 _IF_ANOTHER_SUITS = {
@@ -42,7 +44,7 @@ class Machine:
                 "Write it like 8.6 or 12.0. `nvidia-smi --query-gpu=compute_cap --format=csv` "
                 "prints yours.",
             )
-        if driver is not None and not re.fullmatch(r"\d{3,4}(\.\d{1,4}){0,2}", driver, re.ASCII):
+        if driver is not None and not DRIVER_VERSION.fullmatch(driver):
             raise InputError(
                 f"--driver {driver!r} is not a driver version.",
                 "Write it like 535 or 535.104.05, as nvidia-smi shows it after 'Driver Version'.",
@@ -97,7 +99,7 @@ def check(scanned: Scanned, linkage: Linkage, machine: Machine) -> Iterator[Find
     for native in with_code:
         yield from _forward_ptx(native)
         yield from _gaps(native, with_code)
-    yield from _on_machine(with_code or scanned.natives, linkage, machine)
+    yield from on_machine(scanned, linkage, machine)
 
 
 def _forward_ptx(native: Native) -> Iterator[Finding]:
@@ -143,7 +145,8 @@ def _gaps(native: Native, peers: list[Native]) -> Iterator[Finding]:
         )
 
 
-def _on_machine(natives: list[Native], linkage: Linkage, machine: Machine) -> Iterator[Finding]:
+def on_machine(scanned: Scanned, linkage: Linkage, machine: Machine) -> Iterator[Finding]:
+    natives = [native for native in scanned.natives if native.gpu.units] or scanned.natives
     problems = {
         native: list(_problems(native, machine))
         for native in natives
@@ -197,6 +200,8 @@ def _gpu_problems(native: Native, sm: int) -> Iterator[tuple[Rule, str, str]]:
         has = [f"sm_{each}" for each in code.targets("sass")]
         has += [f"compute_{each}" for each in code.targets("ptx")]
         yield Rule.NO_GPU_CODE, f"No code runs on {gpu}; it has {listed(has, 12)}.", fix
+    elif status == "partial" and _chooses_kernels(native, sm):
+        yield Rule.GPU_UNSURE, f"{share}; it seems to pick kernels by GPU.", fix
     elif status == "partial":
         yield Rule.NO_GPU_CODE, f"{share}, so their kernels fail to launch.", fix
     elif status == "unknown" and not code.targets("unknown"):
@@ -207,3 +212,14 @@ def _gpu_problems(native: Native, sm: int) -> Iterator[tuple[Rule, str, str]]:
         yield Rule.GPU_UNSURE, message, "Try it on that GPU, or update splitwheel."
     elif code.lacking(sm):
         yield Rule.GPU_UNSURE, f"{share}; it seems to pick kernels by GPU.", fix
+
+
+def _chooses_kernels(native: Native, sm: int) -> bool:
+    """Whether the fatbins that lack a GPU look meant for others, and not like a build's mistake.
+
+    They do if there are several sets of narrower targets, or if they are all for newer GPUs and
+    the library asks which GPU it is on.
+    """
+    sets = {frozenset(sm_of(image.arch) for image in unit) for unit in native.gpu.general}
+    asks = any(_ASKS_FOR_THE_GPU.match(symbol.name) for symbol in native.binary.imports)
+    return len(sets) > 2 or (asks and native.gpu.lacks_only_newer(sm))

@@ -1,6 +1,5 @@
 """Paths of the build machine, second copies, and files that two wheels both install."""
 
-import itertools
 import re
 from collections.abc import Iterator, Sequence
 
@@ -12,11 +11,8 @@ from splitwheel.audit.linkage import Linkage, stem
 from splitwheel.audit.rules import Rule
 from splitwheel.audit.scanned import Native, Scanned
 from splitwheel.formats.wheel import Member
-from splitwheel_backend.model.names import split_name
+from splitwheel_backend.model.names import is_vendored, split_name
 
-_DEFAULT_PATH = re.compile(r"(/usr(/local)?)?/lib(32|64)?(/\w+-linux-\w+)?/?")
-_ON_USERS_MACHINES = re.compile(r"^(/var)?/tmp/|^/(usr/local|opt)/(cuda|rocm)")
-_SYSTEM_PATH = re.compile(r"/(usr|lib|lib64|bin|etc|dev|System|Library|Applications)(/|$)")
 _ABSOLUTE = r"((?:/|[A-Za-z]:[/\\])[\w.][^\s\";)>]*)"
 _IN_PC = re.compile(rf"(?:^\w+ ?= ?\"?|\s-[IL]|-rpath[,=]|\s){_ABSOLUTE}")
 _IN_CMAKE = re.compile(rf"[\";:\s](?!/[\w:+-]*[\s\";)>]){_ABSOLUTE}")  # not MSVC's /flags
@@ -25,12 +21,12 @@ _CMAKE_FACT = re.compile(r"\s*(IMPORTED_|INTERFACE_|(set|set_and_check|include|l
 _CMAKE_PACKAGE = re.compile(
     r"(config|targets|exports?)(-\w+)?\.cmake$|/cmake/[^/]+/(?!find)[^/]+$", re.I
 )
-_INCIDENTAL = re.compile(rf"({'|'.join(GENERIC_PACKAGES)})/|(LICEN[CS]E|README|NOTICE)[^/]*$")
+INCIDENTAL = re.compile(rf"({'|'.join(GENERIC_PACKAGES)})/|(LICEN[CS]E|README|NOTICE)[^/]*$")
 
 
 def check(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
     for native in scanned.natives:
-        yield from _search_paths(native, linkage)
+        yield from _search_paths(native)
     yield from _build_files(scanned)
     yield from _copies(scanned)
     yield from _copies_of_siblings(scanned, linkage)
@@ -45,26 +41,22 @@ def check(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
         )
 
 
-def _search_paths(native: Native, linkage: Linkage) -> Iterator[Finding]:
+def _search_paths(native: Native) -> Iterator[Finding]:
     paths = [
         each for each in native.binary.search_paths if not each.startswith(("$ORIGIN", "${ORIGIN}"))
     ]
     absolute = [each for each in paths if each.startswith("/")]
     fix = "Keep only $ORIGIN paths: set CMAKE_INSTALL_RPATH, or run `patchelf --set-rpath`."
     if absolute:
-        unusual = [each for each in absolute if not _DEFAULT_PATH.fullmatch(each)]
-        matters = any(map(_ON_USERS_MACHINES.search, unusual)) or (
-            unusual and linkage.is_essential(native)
-        )
         yield native.finding(
-            Rule.ABSOLUTE_RPATH if matters else Rule.ODD_RPATH,
+            Rule.RPATH_IN_PAIR if native.owner.preloaded else Rule.ABSOLUTE_RPATH,
             f"It searches {listed(absolute, 3)}, a path of the build machine: whatever a user has "
             "there is loaded, and the wheel seems to work where it was built.",
             fix,
         )
     elif paths:
         yield native.finding(
-            Rule.ODD_RPATH,
+            Rule.RPATH_IN_PAIR if native.owner.preloaded else Rule.ABSOLUTE_RPATH,
             f"It searches {listed(map(repr, paths), 3)}, which starts at the current folder.",
             fix,
         )
@@ -83,24 +75,14 @@ def _build_files(scanned: Scanned) -> Iterator[Finding]:
             else:
                 continue
             if paths:
-                is_build_path = not all(map(_SYSTEM_PATH.match, paths))
-                matters = is_build_path and _is_main(name, scanned)
                 yield scanned.finding(
-                    Rule.LEAKED_PATH if matters else Rule.LEAKED_PATH_MINOR,
+                    Rule.LEAK_IN_PAIR if scanned.preloaded else Rule.LEAKED_PATH,
                     f"It names {listed(paths, 3)}, a path of the build machine, so builds that use "
                     "it look in the wrong place.",
                     "Derive paths from ${pcfiledir} in a .pc file, and in CMake from "
                     "${CMAKE_CURRENT_LIST_DIR} or imported targets.",
                     name,
                 )
-
-
-def _is_main(build_file: str, scanned: Scanned) -> bool:
-    """False for what a wheel bundles beside the CMake package that bears its name."""
-    title = stem(split_name(scanned.name)[0])
-    folders = {each: each.rpartition("/")[0].rpartition("/")[2] for each in scanned.build_files}
-    named = [each for each, folder in folders.items() if stem(folder) == title]
-    return not named or build_file in named or build_file.endswith(".pc")
 
 
 def _copies(scanned: Scanned) -> Iterator[Finding]:
@@ -128,7 +110,7 @@ def _related(scanned: Scanned, linkage: Linkage) -> list[Scanned]:
     where = dict.fromkeys(each.platform for each in scanned.natives)
     supplies = [linkage.supply(scanned, platform).wheels for platform in where]
     found = [w for each in supplies for w, declared in each.items() if declared.extra is None]
-    return [each for each in dict.fromkeys(found) if each in linkage.wheels]
+    return [each for each in dict.fromkeys(found) if each in linkage.given]
 
 
 def _copies_of_siblings(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
@@ -146,8 +128,16 @@ def _copies_of_siblings(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]
         for each in filter(_is_plain_library, other.natives):
             is_state = not each.is_vendored or scanned.is_own
             homes.setdefault(stem(each.name), (other.name, is_pair and is_state))
+    for platform in {native.platform for native in scanned.natives}:
+        for provider, declared in linkage.supply(scanned, platform).nvidia.items():
+            for library in provider.libraries if declared.extra is None else ():
+                homes.setdefault(stem(library), (provider.distribution, False))
+    for name, paths in linkage.resolved(scanned).listed.items():
+        for path in paths if name in required else ():
+            if not is_vendored(path):  # two wheels may each vendor a library for themselves
+                homes.setdefault(stem(path.rpartition("/")[2]), (name, False))
     for native in filter(_is_plain_library, scanned.natives):
-        if home := homes.get(stem(native.name)):
+        if (home := homes.get(stem(native.name))) and home[0] != scanned.name:
             yield native.finding(
                 Rule.COPY_OF_OWN_LIBRARY if home[1] else Rule.SECOND_COPY,
                 f"It is a second copy of a library in {home[0]}, which this wheel requires: the "
@@ -178,19 +168,15 @@ def _openmp(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
 
 def conflicts(wheels: Sequence[Scanned]) -> Iterator[Finding]:
     """Paths that two distributions own. Uninstalling either one breaks the other."""
-    paths = {each: {m.installed: m for m in each.wheel.members.values()} for each in wheels}
     variants: dict[str, dict[Scanned, str]] = {}
-    for first, second in itertools.combinations(wheels, 2):
-        if first.name == second.name or not first.installs_with(second):
-            continue
-        if not (shared := sorted(paths[first].keys() & paths[second].keys())):
-            continue
+    for (first, second), members in shared_paths(wheels).items():
+        shared = sorted(members)
         base = split_name(first.name)[0]
         if base == split_name(second.name)[0]:
             variants.setdefault(base, {}).update(dict.fromkeys((first, second), shared[0]))
             continue
-        differing = [path for path in shared if _differ(paths[first][path], paths[second][path])]
-        matters = [path for path in differing if not _INCIDENTAL.match(path)]
+        differing = [path for path in shared if differ(*members[path])]
+        matters = [path for path in differing if not INCIDENTAL.match(path)]
         yield first.finding(
             Rule.PATH_CONFLICT if matters else Rule.PATH_SHARED,
             f"{second.name} also installs {listed(matters or shared, 3)}, with "
@@ -209,5 +195,22 @@ def conflicts(wheels: Sequence[Scanned]) -> Iterator[Finding]:
         )
 
 
-def _differ(first: Member, second: Member) -> bool:
+def shared_paths(
+    wheels: Sequence[Scanned],
+) -> dict[tuple[Scanned, Scanned], dict[str, tuple[Member, Member]]]:
+    """Each owner of a path is paired with the first that it can be installed beside."""
+    owners: dict[str, list[tuple[Scanned, Member]]] = {}
+    found: dict[tuple[Scanned, Scanned], dict[str, tuple[Member, Member]]] = {}
+    for second in wheels:
+        for member in second.wheel.members.values():
+            earlier = owners.setdefault(member.installed, [])
+            for first, other in earlier:
+                if first.name != second.name and first.installs_with(second):
+                    found.setdefault((first, second), {})[member.installed] = (other, member)
+                    break
+            earlier.append((second, member))
+    return found
+
+
+def differ(first: Member, second: Member) -> bool:
     return (first.crc, first.size) != (second.crc, second.size)

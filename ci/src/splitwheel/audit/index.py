@@ -3,7 +3,9 @@
 import re
 import sys
 import tempfile
-from collections.abc import Sequence
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,22 +13,25 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from splitwheel import installer, process
+from splitwheel import wheels as relations
 from splitwheel.audit import own, supply
 from splitwheel.audit.findings import Finding, listed
-from splitwheel.audit.linkage import Linkage, Resolved
+from splitwheel.audit.linkage import Linkage, Resolved, stem
 from splitwheel.audit.rules import Rule
 from splitwheel.audit.scan import scan
 from splitwheel.audit.scanned import Scanned
 from splitwheel.errors import CommandError, InputError
-from splitwheel.formats import wheel
+from splitwheel.formats import remote, wheel
 from splitwheel.progress import Progress
-from splitwheel_backend.model import platforms, providers, pythons, variants
-from splitwheel_backend.model.names import distribution_name
+from splitwheel_backend.model import nvidia, platforms, providers, pythons
+from splitwheel_backend.model.names import SHARED_LIBRARY
 from splitwheel_backend.model.platforms import OsArch
 from splitwheel_backend.model.projects import Project
 
 _THIS_PYTHON = pythons.running().version
 _NEWEST_GLIBC = 40
+
+RemoteWheel = tuple[str, int | None]  # its URL, and its size if the index gives that
 
 
 @dataclass
@@ -34,17 +39,13 @@ class Index:
     folder: Path  # temporary
     project: Project | None
     progress: Progress
+    platform: platforms.Platform | None = None  # by default this machine's
     _scanned: dict[tuple[str, str, str], Scanned] = field(default_factory=dict)
 
     def download(
         self, requirement: Requirement, platform: platforms.Platform, python: str = _THIS_PYTHON
     ) -> Path:
-        if own.owns(self.project, requirement.name):
-            raise InputError(
-                f"{requirement.name} is one of this project's names, and is not looked up: on an "
-                "index it may be someone else's.",
-                "Give the path of the wheel, or of its folder.",
-            )
+        relations.refuse_own_name(requirement, self.project)
         destination = Path(tempfile.mkdtemp(dir=self.folder))
         text = f"{requirement.name}{requirement.specifier}"
         with self.progress.step(f"Downloading {text}"):
@@ -61,34 +62,58 @@ class Index:
         (path,) = destination.glob("*.whl")
         return path
 
-    def resolve(self, wheels: Sequence[Scanned]) -> tuple[dict[Scanned, Resolved], list[Finding]]:
+    def resolve(
+        self, chosen: Iterable[Scanned], wheels: Sequence[Scanned], *, floors: bool
+    ) -> tuple[dict[Scanned, Resolved], list[Finding]]:
+        """Follow the requirements of `chosen`. `floors` also fetches NVIDIA's oldest wheels."""
         resolved, findings = {}, []
-        for scanned in wheels:
-            if scanned.natives:
-                try:
-                    resolved[scanned] = self._resolve(scanned, wheels)
-                except (CommandError, InputError) as error:
-                    message = f"Its requirements were not followed. {error.message}"
-                    fix = "Check the requirement and the index, or pass the required wheels too."
-                    findings.append(scanned.finding(Rule.UNRESOLVED, message, fix))
+        for scanned in chosen:
+            resolved[scanned] = Resolved()
+            try:
+                self._resolve(scanned, wheels, resolved[scanned], floors=floors)
+            except (CommandError, InputError) as error:
+                message = f"Its requirements were not all followed. {error.message}"
+                fix = "Check the requirement and the index, or pass the required wheels too."
+                findings.append(scanned.finding(Rule.UNRESOLVED, message, fix))
         return resolved, findings
 
-    def _resolve(self, scanned: Scanned, wheels: Sequence[Scanned]) -> Resolved:
+    def _resolve(
+        self, scanned: Scanned, wheels: Sequence[Scanned], resolved: Resolved, *, floors: bool
+    ) -> None:
+        never = relations.own_names(self.project) | {given.name for given in wheels}
+        python = _python(scanned)
+        if not scanned.natives:  # a thin wheel's verdict is its library wheel's
+            library = [
+                declared.requirement
+                for declared in relations.requirements(scanned.wheel)
+                if declared.extra is None and relations.is_library_of(declared.name, scanned.wheel)
+            ]
+            platform = platforms.among(scanned.platforms) or self.platform or platforms.native()
+            pins = self.pins(library, platform, python, never)
+            resolved.pins += pins
+            names = {canonicalize_name(requirement.name) for requirement in library}
+            resolved.wheels += [self._scan(p, platform, python) for p in pins if p.name in names]
+            self._look_inside(scanned, wheels, resolved, pins, platform)
+            return
         where = scanned.natives[0].platform
-        platform, python = _platform(where), _python(scanned)
-        known = supply.gather(scanned, where, wheels)
-        never = self._never_asked(wheels)
-        resolved = Resolved()
+        known = supply.gather(scanned, where, supply.by_name(wheels))
+        if floors:
+            self._fetch_floors(scanned, known, resolved, never)
+        unseen = [d.requirement for d in known.unseen.values() if d.extra is None]
+        has_copies = any(native.is_vendored for native in scanned.natives)
+        if _open_links(scanned, wheels, resolved):
+            unseen += [d.requirement for d in known.nvidia.values() if d.extra is None]
+        elif not has_copies:
+            return
+        pins = self.pins(list(dict.fromkeys(unseen)), _platform(where), python, never)
+        resolved.pins += pins
+        self._look_inside(scanned, wheels, resolved, pins, _platform(where))
 
-        def fetch(pins: Sequence[Requirement]) -> None:
-            for pin in pins:
-                key = (str(pin), platform.name, python)
-                if key not in self._scanned:
-                    self._scanned[key] = scan(wheel.load(self.download(pin, platform, python)))
-                resolved.wheels.append(self._scanned[key])
-
-        # NVIDIA's wheels are known by name, but only their oldest admitted release shows whether
-        # every symbol is there.
+    def _fetch_floors(
+        self, scanned: Scanned, known: supply.Supply, resolved: Resolved, never: set[str]
+    ) -> None:
+        """NVIDIA's wheels are known by name, but only the oldest shows if every symbol is there."""
+        where, python = scanned.natives[0].platform, _python(scanned)
         linked = {
             holder
             for native in scanned.natives
@@ -103,36 +128,64 @@ class Index:
             and declared.name in (component.distribution, providers.TOOLKIT)
             and any(each.operator in (">=", "==", "~=") for each in declared.requirement.specifier)
         ]
-        oldest = self._compile(floors, platform, python, never, "--resolution=lowest")
-        wanted = {each.distribution for each in linked}
-        fetch([pin for pin in oldest if canonicalize_name(pin.name) in wanted])
+        oldest = self.pins(floors, _platform(where), python, never, "--resolution=lowest")
+        wanted = {holder.distribution for holder in linked}
         resolved.pins += oldest
+        resolved.wheels += [
+            self._scan(pin, _platform(where), python) for pin in oldest if pin.name in wanted
+        ]
 
-        if _has_open_links(scanned, wheels, resolved):
-            unseen = [each.requirement for each in known.unseen.values() if each.extra is None]
-            resolved.pins += self._compile(unseen, platform, python, never)
-        if _has_open_links(scanned, wheels, resolved):
-            unseen_now = supply.gather(scanned, where, wheels, resolved.pins).unseen
-            fetch([pin for pin in resolved.pins if canonicalize_name(pin.name) in unseen_now])
-        return resolved
+    def _look_inside(
+        self,
+        scanned: Scanned,
+        wheels: Sequence[Scanned],
+        resolved: Resolved,
+        pins: Mapping[Requirement, RemoteWheel],
+        platform: platforms.Platform,
+    ) -> None:
+        """List each wheel that might hold a library, and download those that do."""
+        at_hand = {found.name for found in resolved.wheels}
+        unread = [pin for pin in pins if supply.may_supply(pin.name) and pin.name not in at_hand]
+        if not unread:
+            return
+        title = f"Listing {listed((pin.name for pin in unread), 3)}"
+        with self.progress.step(title), ThreadPoolExecutor(8) as workers:
+            contents = list(workers.map(lambda pin: remote.names(*pins[pin]), unread))
+        libraries = {
+            pin: [name for name in names if SHARED_LIBRARY.search(name)]
+            for pin, names in zip(unread, contents, strict=True)
+            if names is not None
+        }
+        while wanted := {stem(name) for name in _open_links(scanned, wheels, resolved)}:
+            holders = [
+                pin
+                for pin in unread
+                if any(stem(path.rpartition("/")[2]) in wanted for path in libraries.get(pin, ()))
+            ]
+            unlisted = [pin for pin in unread if pin not in libraries]
+            # NVIDIA's wheels are large, and are for the most part known by name.
+            if not any(map(nvidia.LIBRARY_NAME.match, wanted)):
+                unlisted = [p for p in unlisted if not providers.of_requirement(p, platform.system)]
+            if not (chosen := holders or unlisted):
+                break
+            resolved.wheels += [self._scan(pin, platform, _python(scanned)) for pin in chosen]
+            unread = [pin for pin in unread if pin not in chosen]
+        resolved.listed |= {pin.name: paths for pin, paths in libraries.items()}
 
-    def _never_asked(self, wheels: Sequence[Scanned]) -> set[str]:
-        names = {each.name for each in wheels}
-        for package in self.project.packages if self.project else ():
-            names |= {
-                package.name,
-                *(distribution_name(package.name, each) for each in variants.NAMES),
-            }
-        return set(map(canonicalize_name, names))
+    def _scan(self, pin: Requirement, platform: platforms.Platform, python: str) -> Scanned:
+        key = (str(pin), platform.name, python)
+        if key not in self._scanned:
+            self._scanned[key] = scan(wheel.load(self.download(pin, platform, python)))
+        return self._scanned[key]
 
-    def _compile(
+    def pins(
         self,
         requirements: Sequence[Requirement],
         platform: platforms.Platform,
         python: str,
         never: set[str],
-        *options: str,
-    ) -> list[Requirement]:
+        *options: process.Argument,
+    ) -> dict[Requirement, RemoteWheel]:
         """Exact versions for `requirements` and all that they require, from metadata alone."""
         lines = [
             f"{each.name}[{','.join(each.extras)}]{each.specifier}".replace("[]", "")
@@ -144,7 +197,7 @@ class Index:
             and not re.search(r"\.(whl|zip|gz|tar|tgz|bz2|xz|zst)$", each.name)  # read as a path
         ]
         if not lines:
-            return []
+            return {}
         wanted, excluded = self.folder / "requirements.in", self.folder / "excluded.txt"
         wanted.write_text("\n".join(lines), encoding="utf-8")
         excluded.write_text("\n".join(never), encoding="utf-8")
@@ -156,16 +209,24 @@ class Index:
                     "--python-platform",
                     platform.uv_name.replace(f"2_{platforms.GLIBC_MINOR}", f"2_{_NEWEST_GLIBC}"),
                 ),
-                *("--no-header", "--no-annotate", *options),
+                *("--no-header", "--format", "pylock.toml", *options),
                 what="Resolving",
             )
-        return [Requirement(line) for line in result.stdout.splitlines() if "==" in line]
+        return {
+            Requirement(f"{package['name']}=={package['version']}"): (
+                package["wheels"][0].get("url", ""),
+                package["wheels"][0].get("size"),
+            )
+            for package in tomllib.loads(result.stdout).get("packages", ())
+        }
 
 
-def _has_open_links(scanned: Scanned, wheels: Sequence[Scanned], resolved: Resolved) -> bool:
+def _open_links(scanned: Scanned, wheels: Sequence[Scanned], resolved: Resolved) -> set[str]:
+    """The libraries that it loads, and that a requirement which was not seen may supply."""
     linkage = Linkage(wheels, {scanned: resolved})
-    links = (link for native in scanned.natives for link in linkage.links(native))
-    return any(link.source == "unknown" for link in links)
+    loaded = linkage.closure((linkage.library_wheel(scanned) or scanned).natives)
+    links = (link for native in loaded for link in linkage.links(native))
+    return {link.name for link in links if link.source == "unknown"}
 
 
 def _platform(where: OsArch) -> platforms.Platform:

@@ -1,15 +1,20 @@
 """Traces each needed library to whatever supplies it."""
 
+from collections import ChainMap
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from packaging.requirements import Requirement
 
 from splitwheel import policy
+from splitwheel import wheels as relations
 from splitwheel.audit import entry, supply
 from splitwheel.audit.findings import Fault, listed
 from splitwheel.audit.scanned import Native, Scanned
+from splitwheel.audit.system import Host
+from splitwheel.wheels import Declared
 from splitwheel_backend.model import driver, names, nvidia, providers
 from splitwheel_backend.model.names import split_name
 from splitwheel_backend.model.platforms import OsArch
@@ -33,30 +38,90 @@ class Resolved:
 
     pins: list[Requirement] = field(default_factory=list)
     wheels: list[Scanned] = field(default_factory=list)
+    listed: dict[str, list[str]] = field(default_factory=dict)  # each wheel's libraries, by path
+
+
+@dataclass(frozen=True)
+class Start:
+    """Where the loading of a wheel's code starts."""
+
+    imported: entry.Imported
+    roots: list[Native]  # the binaries that no other one needs
+    essential: set[Native]  # those without which the wheel is useless, in other wheels too
+    certain: set[Native]  # of those, the ones that are not merely one choice among several
 
 
 class Linkage:
-    """The links of every binary in a set of wheels."""
+    """The links of every binary in a set of wheels. With `host`, they are installed on it."""
 
-    def __init__(self, wheels: Sequence[Scanned], resolved: Mapping[Scanned, Resolved]) -> None:
-        self.wheels = wheels
-        self.glibc: int | None = None  # the minor version, if one machine is asked about
+    def __init__(
+        self,
+        wheels: Sequence[Scanned],
+        resolved: Mapping[Scanned, Resolved],
+        host: Host | None = None,
+    ) -> None:
+        self.wheels, self.host = wheels, host
+        self.given = frozenset(wheels)
+        self.faults: dict[Native, list[Fault]] = {}  # filled by whoever first asks
+        self._named = supply.by_name(wheels)
         self._resolved = dict(resolved)
-        for each in resolved.values():
-            self._resolved |= dict.fromkeys(each.wheels, Resolved([], each.wheels))
+        for found in resolved.values():
+            self._resolved |= dict.fromkeys(found.wheels, found)
         self._supplies: dict[tuple[Scanned, OsArch], supply.Supply] = {}
         self._links: dict[Native, list[Link]] = {}
-        self._essential: dict[Scanned, set[Native]] = {}
-        self.faults: dict[Native, list[Fault]] = {}  # filled by whoever first asks
+        self._starts: dict[Scanned, Start] = {}
+
+    def named(self, distribution: str) -> list[Scanned]:
+        return self._named.get(distribution, [])
+
+    def resolved(self, scanned: Scanned) -> Resolved:
+        return self._resolved.get(scanned, Resolved())
 
     def supply(self, scanned: Scanned, platform: OsArch) -> supply.Supply:
         if (scanned, platform) not in self._supplies:
-            resolved = self._resolved.get(scanned, Resolved())
-            pool = [*self.wheels, *resolved.wheels]
-            self._supplies[scanned, platform] = supply.gather(
-                scanned, platform, pool, resolved.pins
-            )
+            resolved = self.resolved(scanned)
+            pool = ChainMap(self._named, supply.by_name(resolved.wheels))
+            found = supply.gather(scanned, platform, pool, resolved.pins)
+            if self.host:  # what is not installed supplies nothing
+                found = supply.Supply(
+                    {w: Declared(d.requirement, None) for w, d in found.wheels.items()}
+                )
+            for name in resolved.listed:
+                found.unseen.pop(name, None)
+            self._supplies[scanned, platform] = found
         return self._supplies[scanned, platform]
+
+    def library_wheel(self, thin: Scanned) -> Scanned | None:
+        """The wheel at hand that holds the code of a wheel that has none."""
+        pool = ChainMap(self._named, supply.by_name(self.resolved(thin).wheels))
+        for declared in relations.requirements(thin.wheel):
+            if declared.extra is None and relations.is_library_of(declared.name, thin.wheel):
+                found = supply.sibling(declared, pool.get(declared.name, []), thin)
+                if found and (found.binaries or found.mach_o or found.damaged):
+                    return found
+        return None
+
+    def unseen_library_wheel(self, thin: Scanned) -> str | None:
+        seen = {*self._named, *(found.name for found in self.resolved(thin).wheels)}
+        for declared in relations.requirements(thin.wheel):
+            is_library = declared.extra is None and relations.is_library_of(
+                declared.name, thin.wheel
+            )
+            if is_library and declared.name not in seen:
+                return declared.name
+        return None
+
+    def holders(self, library: str, platform: OsArch) -> list[Scanned]:
+        """The given wheels that hold a library, whether or not anything requires them."""
+        return self._holders.get((providers.library_key(library, platform.system), platform), [])
+
+    @cached_property
+    def _holders(self) -> dict[tuple[str, OsArch], list[Scanned]]:
+        found: dict[tuple[str, OsArch], list[Scanned]] = {}
+        for scanned in self.wheels:
+            for key in scanned.libraries:
+                found.setdefault(key, []).append(scanned)
+        return found
 
     def links(self, native: Native) -> list[Link]:
         if native not in self._links:
@@ -79,34 +144,43 @@ class Linkage:
         """Whether some wheel is certainly useless without it. If not, it may be optional."""
         if native.owner.is_own:
             return True
-        users = [each for each in self.wheels if each.installs_on(native.platform)]
-        users = [
-            each
-            for each in users
-            if each is native.owner or native.owner in self.supply(each, native.platform).wheels
-        ]
-        return any(native in self._essential_to(each) for each in users)
+        users = [native.owner, *self._users.get(native.owner, ())]
+        return any(native in self.start(user).essential for user in users)
 
-    def _essential_to(self, scanned: Scanned) -> set[Native]:
-        """What importing the wheel always loads, and all that those binaries load.
+    @cached_property
+    def _users(self) -> dict[Scanned, set[Scanned]]:
+        """For each wheel, the given ones that link it, directly or not."""
+        found: dict[Scanned, set[Scanned]] = {}
+        for scanned in self.wheels:
+            for native in self.closure(scanned.natives):
+                if native.owner is not scanned:
+                    found.setdefault(native.owner, set()).add(scanned)
+        return found
 
-        Code that opens libraries by name cannot be followed. So the roots, which are the binaries
-        that no other one needs, count too if there is only one, or if none of them can load:
-        either way the wheel has no choice that works.
+    def start(self, scanned: Scanned) -> Start:
+        """Essential is what importing the wheel always loads, and all that those binaries load.
+
+        Code that opens libraries by name cannot be followed. So the roots count too if there is
+        only one, or if none of them can load: either way the wheel has no choice that works.
         """
-        if scanned not in self._essential:
-            imported = entry.imported(scanned) if scanned.natives else entry.Imported()
-            needed = {link.target for each in scanned.natives for link in self.links(each)}
-            roots = [n for n in scanned.natives if n not in needed and not n.is_vendored]
+        if scanned not in self._starts:
+            imported = entry.imported(scanned)
+            needed = {link.target for native in scanned.natives for link in self.links(native)}
+            unneeded = [n for n in scanned.natives if n not in needed or n.is_extension]
+            roots = chosen = [n for n in unneeded if not n.is_vendored] or unneeded
             # Beside the library that the wheel is named after, the others may be plug-ins.
             title = stem(split_name(scanned.name)[0].removeprefix("nvidia-"))
-            libraries = [each for each in scanned.natives if not each.is_extension]
-            if named := [each for each in libraries if stem(each.name) == title]:
-                roots = [*named, *(each for each in roots if each.is_extension)]
-            nothing_works = len(roots) == 1 or all(map(self._cannot_load, roots))
-            unguarded = [n for n in roots if nothing_works and n not in imported.sometimes]
-            self._essential[scanned] = set(self.closure([*imported.always, *unguarded]))
-        return self._essential[scanned]
+            libraries = [
+                n for n in scanned.natives if n.binary.kind == "library" and not n.is_extension
+            ]
+            if named := [native for native in libraries if stem(native.name) == title]:
+                chosen = [*named, *(native for native in roots if native.is_extension)]
+            nothing_works = len(chosen) == 1 or all(map(self._cannot_load, chosen))
+            unguarded = [n for n in chosen if nothing_works and n not in imported.sometimes]
+            essential = set(self.closure([*imported.always, *unguarded]))
+            certain = set(self.closure(imported.always)) if unguarded[1:] else essential
+            self._starts[scanned] = Start(imported, roots, essential, certain)
+        return self._starts[scanned]
 
     def _cannot_load(self, native: Native) -> bool:
         links = (link for each in self.closure([native]) for link in self.links(each))
@@ -124,9 +198,7 @@ class Linkage:
         known = self.supply(owner, platform)
         holders = providers.of_library(name, platform.system)
         options = [
-            Link(
-                name, "sibling" if other in self.wheels else "requirement", other.name, d.extra, it
-            )
+            Link(name, "sibling" if other in self.given else "requirement", other.name, d.extra, it)
             for other, d in known.wheels.items()
             if (it := other.library(name, platform, native))
         ]
@@ -135,6 +207,13 @@ class Linkage:
             for each in holders
             if each in known.nvidia
         ]
+        if self.host and not options:
+            for other in self.holders(name, platform)[:1]:
+                return Link(
+                    name, "sibling", other.name, None, other.library(name, platform, native)
+                )
+            if self.host.has(name, native.binary.search_paths):
+                return Link(name, "platform")
         if options:
             return min(options, key=lambda link: link.extra is not None)
         for other in (owner, *known.wheels):
@@ -142,11 +221,14 @@ class Linkage:
                 return Link(name, "wheel" if other is owner else "sibling", other.name)
 
         unseen = [each.name for each in known.unseen.values() if each.extra is None]
-        if not holders and nvidia.LIBRARY_NAME.match(
-            name
-        ):  # nvidia.toml lists only the main libraries
-            at_hand = {each.name for each in known.wheels}
-            unseen += [c.distribution for c in known.nvidia if c.distribution not in at_hand]
+        # nvidia.toml lists only the main libraries.
+        if not holders and nvidia.LIBRARY_NAME.match(name):
+            seen = {*(other.name for other in known.wheels), *self.resolved(owner).listed}
+            unseen += [
+                provider.distribution
+                for provider, declared in known.nvidia.items()
+                if provider.distribution not in seen and declared.extra is None
+            ]
         extra = None
         if namesakes := _namesakes(name, known.unseen):
             unseen, extra = namesakes[:1], known.unseen[namesakes[0]].extra

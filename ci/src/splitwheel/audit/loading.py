@@ -1,12 +1,11 @@
 """Will it load? Findings about libraries and symbols."""
 
-import posixpath
 import re
 from collections.abc import Iterator
 
 from splitwheel import policy
 from splitwheel import wheels as relations
-from splitwheel.audit import refusals, symbols
+from splitwheel.audit import mentions, reach, refusals, symbols, tags
 from splitwheel.audit.findings import Fault, Finding, listed
 from splitwheel.audit.gpus import cuda_major
 from splitwheel.audit.linkage import Link, Linkage
@@ -19,11 +18,8 @@ _COMPILER_RUNTIME = re.compile(r"lib(gcc_s|stdc\+\+|winpthread|gomp|i?omp|gfortr
 
 def check(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
     for path, reason in scanned.damaged.items():
-        is_code = names.SHARED_LIBRARY.search(path) and not re.search(r"(^|/)(tests?|data)/", path)
-        is_tiny = scanned.wheel.members[path].size < 256 and "neither" in reason
-        is_link = is_tiny and _has_longer_namesake(scanned, path)
         yield scanned.finding(
-            Rule.CORRUPT_LIBRARY if is_code and not is_link else Rule.CORRUPT_OTHER,
+            Rule.CORRUPT_LIBRARY if is_broken_library(scanned, path) else Rule.CORRUPT_OTHER,
             f"It cannot be read, and may not load: {reason}.",
             "Build it again. If it was a symbolic link, ship only the file named as the SONAME.",
             path,
@@ -38,6 +34,7 @@ def check(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
     for native in scanned.natives:
         yield from _libraries(native, linkage)
         yield from _reachable(native, linkage)
+        yield from _opened_by_name(native, linkage)
         for fault in faults(native, linkage):
             rule = fault.rule if linkage.is_essential(native) else fault.if_optional
             yield native.finding(rule, fault.message, fault.fix)
@@ -51,12 +48,17 @@ def faults(native: Native, linkage: Linkage) -> list[Fault]:
         linkage.faults[native] = [
             *symbols.faults(native, linkage),
             *refusals.faults(native, linkage),
+            *tags.faults(native),
         ]
     return linkage.faults[native]
 
 
-def _has_longer_namesake(scanned: Scanned, path: str) -> bool:
-    return any(each.path.startswith(f"{path}.") for each in scanned.binaries)
+def is_broken_library(scanned: Scanned, path: str) -> bool:
+    """Of a damaged file: false for test data, and for a symbolic link that became a text file."""
+    is_code = names.SHARED_LIBRARY.search(path) and not re.search(r"(^|/)(tests?|data)/", path)
+    is_tiny = scanned.wheel.members[path].size < 256 and "neither" in scanned.damaged[path]
+    is_link = is_tiny and any(native.path.startswith(f"{path}.") for native in scanned.binaries)
+    return bool(is_code) and not is_link
 
 
 def _libraries(native: Native, linkage: Linkage) -> Iterator[Finding]:
@@ -102,15 +104,17 @@ def _is_ours_to_declare(link: Link, native: Native) -> bool:
     return not is_ours and bool(_COMPILER_RUNTIME.match(link.name))
 
 
+def distribution_of(library: str, user: Native, linkage: Linkage) -> str | None:
+    """A wheel that is known to hold a library: one of NVIDIA's, or one that was given."""
+    holders = providers.of_library(library, user.platform.system)
+    holders = tuple(holder for holder in holders if holder.major == cuda_major(user)) or holders
+    given = [scanned.name for scanned in linkage.holders(library, user.platform)[:1]]
+    return next(iter([*(holder.distribution for holder in holders), *given]), None)
+
+
 def _fix(native: Native, needed: list[str], linkage: Linkage) -> str:
-    declare, vendor = [], False
-    for name in needed:
-        holders = providers.of_library(name, native.platform.system)
-        holders = tuple(c for c in holders if c.major == cuda_major(native)) or holders
-        given = [each.name for each in linkage.wheels if each.library(name, native.platform)]
-        candidates = [*(each.distribution for each in holders), *given]
-        declare += candidates[:1]
-        vendor = vendor or not candidates
+    known = [distribution_of(name, native, linkage) for name in needed]
+    declare, vendor = list(filter(None, known)), None in known
     tool = (
         "auditwheel repair"
         if native.binary.system == "linux"
@@ -127,21 +131,36 @@ def _fix(native: Native, needed: list[str], linkage: Linkage) -> str:
 def _reachable(native: Native, linkage: Linkage) -> Iterator[Finding]:
     """Only where loading starts: further down, the loader also uses the search paths above."""
     is_start = native.is_extension or native.binary.kind == "executable"
-    if native.binary.system != "linux" or not is_start or native.owner.preloads:
-        return
-    lost = [
-        link.name
-        for link in linkage.links(native)
-        if link.target
-        and (
-            link.source == "wheel"
-            or relations.is_library_of(link.provider or "", native.owner.wheel)
-        )
-        and not native.reaches(posixpath.dirname(link.target.member.installed))
-    ]
-    if lost and linkage.is_essential(native):
+    if is_start and (lost := reach.lost(native, linkage)) and linkage.is_essential(native):
         yield native.finding(
             Rule.NO_SEARCH_PATH,
-            f"No $ORIGIN path leads to {listed(lost)}, and no Python code here preloads a library.",
+            f"No $ORIGIN path leads to {listed(lost)}, and no Python code here preloads it.",
             "Add the library's folder to the search path, or open it before the import.",
         )
+
+
+def _opened_by_name(native: Native, linkage: Linkage) -> Iterator[Finding]:
+    if not native.mentions or providers.is_nvidia(native.owner.name):
+        return
+    supply = linkage.supply(native.owner, native.platform)
+    if any(
+        declared.extra is None and not providers.is_nvidia(declared.name)
+        for declared in supply.unseen.values()
+    ):
+        return
+    held = [found.name for wheel in (native.owner, *supply.wheels) for found in wheel.natives]
+    present: set[str | None] = {provider.name for provider in supply.nvidia}
+    present |= {
+        _component(names.unmangled(name), native) for name in (*held, *native.binary.needed)
+    }
+    if absent := sorted(n for n in native.mentions if _component(n, native) not in present):
+        yield native.finding(
+            Rule.OPENED_BY_NAME,
+            f"It names {listed(absent)}, probably for dlopen, and nothing installs that: the "
+            "features that use it work only beside a CUDA toolkit.",
+            "Require NVIDIA's wheel for it, in an extra if the feature is optional.",
+        )
+
+
+def _component(library: str, user: Native) -> str | None:
+    return mentions.components(user.binary.system).get(mentions.title(library))

@@ -10,7 +10,7 @@ from splitwheel.audit.findings import Finding, listed
 from splitwheel.audit.linkage import Linkage
 from splitwheel.audit.rules import Rule
 from splitwheel.audit.scanned import Scanned
-from splitwheel_backend.model import nvidia, providers
+from splitwheel_backend.model import nvidia, platforms, providers
 from splitwheel_backend.model.names import cuda_major, split_name
 
 
@@ -25,23 +25,38 @@ def check(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
     yield from _linked_major(scanned, linkage)
 
 
+def mismatches(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
+    """For an environment, where nothing says which extras were asked for."""
+    for declared in relations.requirements(scanned.wheel, platforms.this_machine().os_arch):
+        if declared.extra is None and "python" not in str(declared.requirement.marker):
+            yield from _mismatch(scanned, declared, linkage)
+
+
 def _text(requirement: Requirement) -> str:
     extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
     return f"{requirement.name}{extras}{requirement.specifier}"
 
 
-def _pin(
-    scanned: Scanned, declared: relations.Declared, linkage: Linkage, *, is_linked: bool
+def _mismatch(
+    scanned: Scanned, declared: relations.Declared, linkage: Linkage
 ) -> Iterator[Finding]:
     requirement = declared.requirement
-    sibling = supply.sibling(declared, linkage.wheels, scanned)
+    sibling = supply.sibling(declared, linkage.named(declared.name), scanned)
     if sibling and sibling is not scanned and not supply.satisfies(sibling, declared):
         yield scanned.finding(
             Rule.PIN_MISMATCH_IN_EXTRA if declared.extra else Rule.PIN_MISMATCH,
-            f"Requires {_text(requirement)}, but the one given is {sibling.wheel.version}: "
-            "they cannot be installed together.",
-            "Build both from the same version.",
+            f"Requires {_text(requirement)}, but the one here is {sibling.wheel.version}: "
+            "they do not go together.",
+            "Install versions that agree." if linkage.host else "Build both from the same version.",
         )
+
+
+def _pin(
+    scanned: Scanned, declared: relations.Declared, linkage: Linkage, *, is_linked: bool
+) -> Iterator[Finding]:
+    yield from _mismatch(scanned, declared, linkage)
+    requirement = declared.requirement
+    sibling = supply.sibling(declared, linkage.named(declared.name), scanned)
     is_pair = relations.is_library_of(declared.name, scanned.wheel)
     is_nvidia = providers.is_nvidia(declared.name)
     if (is_pair or (is_linked and not is_nvidia)) and not declared.extra and not declared.is_exact:

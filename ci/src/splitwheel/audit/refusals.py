@@ -22,7 +22,7 @@ _NAME_BYTES = 255
 
 
 def faults(native: Native, linkage: Linkage) -> Iterator[Fault]:
-    binary, glibc = native.binary, linkage.glibc
+    binary, glibc = native.binary, linkage.host.glibc if linkage.host else None
     if binary.page_size is None:
         return
     yield from _alignment(native, binary.page_size, glibc)

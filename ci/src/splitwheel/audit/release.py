@@ -14,7 +14,7 @@ from splitwheel.audit import pypi_metadata, supply
 from splitwheel.audit.findings import Finding, listed
 from splitwheel.audit.rules import Rule
 from splitwheel.audit.scanned import Scanned
-from splitwheel.formats.wheel import Archive, Wheel
+from splitwheel.formats.wheel import Members, Wheel
 from splitwheel_backend.model import (
     builds,
     record,
@@ -154,12 +154,16 @@ def _refusals(wheel: Wheel) -> Iterator[tuple[str, str]]:
             yield f"RECORD does not match {listed(wrong, 3)}", "Repack it with `wheel pack`."
 
 
-def _metadata_problems(wheel: Wheel, archive: Archive) -> Iterator[str]:
+def _metadata_problems(wheel: Wheel, archive: Members) -> Iterator[str]:
+    member = f"{wheel.dist_info}/METADATA"
+    headers = archive.headers(member)
     try:
-        Metadata.from_email(archive.read(f"{wheel.dist_info}/METADATA"))
+        Metadata.from_email(headers)
     except ExceptionGroup as group:
         yield from (f"its metadata is invalid ({error})" for error in group.exceptions)
-    fields = wheel.metadata
+    fields = wheel.metadata.copy()
+    if description := archive.read(member)[len(headers) :].strip():
+        fields["description"] = description.decode(errors="replace")
     yield from pypi_metadata.problems(fields)
     if fields.get("metadata_version", "") >= "2.4":
         for name in fields.get("license_files", []):
@@ -167,7 +171,7 @@ def _metadata_problems(wheel: Wheel, archive: Archive) -> Iterator[str]:
                 yield f"its License-File {name} is not in the wheel"
 
 
-def _record_mismatches(wheel: Wheel, archive: Archive) -> list[str]:
+def _record_mismatches(wheel: Wheel, archive: Members) -> list[str]:
     own_name = f"{wheel.dist_info}/RECORD"
     try:
         hashes = record.parse(archive.text(own_name) if own_name in wheel.members else "")

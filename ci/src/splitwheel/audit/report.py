@@ -10,6 +10,7 @@ from splitwheel.audit.gpu_code import BEST_FIRST, Status
 from splitwheel.audit.linkage import Linkage, Source
 from splitwheel.audit.rules import SEVERITIES
 from splitwheel.audit.scanned import Native, Scanned
+from splitwheel.audit.verdict import Verdict, judge
 from splitwheel.formats.fatbin import Kind
 from splitwheel_backend.model import nvidia
 from splitwheel_backend.model.gpus import (
@@ -59,8 +60,26 @@ class CudaBinary:
 
 
 @dataclass(frozen=True)
+class Comparison:
+    """With the same wheel of an earlier release."""
+
+    file: str
+    version: str
+    bytes: int
+    changes: list[str]
+
+
+@dataclass(frozen=True)
+class Environment:
+    python: str
+    gpu: str | None  # its compute capability
+    driver: str | None
+
+
+@dataclass(frozen=True)
 class WheelReport:
     file: str
+    verdict: Verdict
     name: str
     version: str
     bytes: int
@@ -74,6 +93,7 @@ class WheelReport:
     libraries: list[Library]
     sizes: list[Part]
     savings: list[size.Saving]
+    baseline: Comparison | None = None
 
     @property
     def limit(self) -> int:
@@ -84,15 +104,24 @@ class WheelReport:
 class Report:
     wheels: list[WheelReport]
     findings: list[Finding]
+    environment: Environment | None = None
 
     @property
     def errors(self) -> int:
         return sum(each.severity == "error" for each in self.findings)
 
     @property
+    def in_doubt(self) -> list[WheelReport]:
+        """The wheels whose verdict is not `loads`."""
+        return [wheel for wheel in self.wheels if wheel.verdict.state != "loads"]
+
+    @property
     def summary(self) -> str:
         counts = Counter(each.severity for each in self.findings)
-        numbers = [(len(self.wheels), "wheel"), *((counts[name], name) for name in SEVERITIES)]
+        numbers = [
+            (len(self.wheels), "distribution" if self.environment else "wheel"),
+            *((counts[name], name) for name in SEVERITIES),
+        ]
         wheels, *found = (f"{n} {noun}{'' if n == 1 else 's'}" for n, noun in numbers)
         return f"{wheels}: {', '.join(found)}"
 
@@ -100,7 +129,10 @@ class Report:
         return {"schema": SCHEMA, **asdict(self)}
 
 
-def describe(scanned: Scanned, linkage: Linkage, budget: int | None, sm: int | None) -> WheelReport:
+def describe(
+    scanned: Scanned, linkage: Linkage, budget: int | None, machine: gpus.Machine
+) -> WheelReport:
+    sm = machine.sm
     code: Counter[tuple[Kind, str, bool]] = Counter()
     for native in scanned.binaries:
         code.update(native.gpu.sizes)
@@ -111,6 +143,7 @@ def describe(scanned: Scanned, linkage: Linkage, budget: int | None, sm: int | N
     sizes = scanned.sizes
     return WheelReport(
         file=scanned.file,
+        verdict=judge(scanned, linkage, machine),
         name=scanned.name,
         version=str(scanned.wheel.version),
         bytes=scanned.wheel.size,
@@ -133,7 +166,7 @@ def describe(scanned: Scanned, linkage: Linkage, budget: int | None, sm: int | N
         cuda_binaries=binaries,
         libraries=_libraries(scanned, linkage),
         sizes=[Part(name, n, sizes.installed[name]) for name, n in sizes.packed.most_common()],
-        savings=size.savings(scanned),
+        savings=[] if linkage.host else size.savings(scanned),
     )
 
 

@@ -42,6 +42,8 @@ class Rule(Enum):
         "The library is there, but no `$ORIGIN` path or preload leads to it")
     NO_PATH_FOR_PROGRAMS = "unreachable-library", _W, _W, (
         "No `$ORIGIN` path leads from the project's library to a wheel that it requires")
+    OPENED_BY_NAME = "dlopen-library", _N, _N, (
+        "A binary names one of NVIDIA's libraries, as for `dlopen`, and nothing installs it")
     MISSING_SYMBOL = "missing-symbol", _E, _E, (
         "Nothing supplies a symbol, or a symbol version, that an essential binary imports")
     MISSING_SYMBOL_OPTIONAL = "missing-symbol", _W, _E, (
@@ -72,6 +74,12 @@ class Rule(Enum):
         "Another binary cannot be read: test data, a program, or a link that became a file")
     MACH_O = "not-analysed", _N, _N, (
         "The wheel holds Mach-O files, whose links are not checked")
+    NO_RECORD = "not-analysed", _N, _N, (
+        "With `--env`, a distribution was installed without a record of its files")
+    UNREADABLE = "not-analysed", _W, _W, (
+        "With `--env`, a distribution's metadata or one of its files cannot be read")
+    NO_BASELINE = "not-analysed", _N, _N, (
+        "`--baseline` has no wheel of that name and platform")
     UNRESOLVED = "unresolved-requirement", _W, _W, (
         "The requirements could not be followed through the index")
     LOOSE_PIN = "loose-pin", _W, _W, (
@@ -90,6 +98,8 @@ class Rule(Enum):
         "The name's suffix, the requirements and the binaries disagree on the CUDA major")
     OTHER_MAJOR_OPTIONAL = "cuda-mismatch", _W, _E, (
         "Only a binary that may be optional is for another CUDA major")
+    MIXED_CUDA = "mixed-cuda", _W, _W, (
+        "An environment holds packages for several CUDA majors")
     NO_GPU_CODE = "gpu-unsupported", _E, _E, (
         "Some or all kernels of a binary cannot run on `--gpu`")
     NO_GPU_CODE_OPTIONAL = "gpu-unsupported", _W, _E, (
@@ -118,14 +128,14 @@ class Rule(Enum):
         "With `--release`, a wheel or a whole project is over its limit")
     REDUNDANT_MINORS = "redundant-minors", _W, _W, (
         "One library is built for several minors of a CUDA major")
-    ABSOLUTE_RPATH = "absolute-rpath", _E, _E, (
-        "An essential binary searches a build path, or any searches `/tmp` or a system toolkit")
-    ODD_RPATH = "absolute-rpath", _W, _E, (
-        "Any other search path is absolute, or starts at the current folder")
-    LEAKED_PATH = "leaked-path", _E, _E, (
-        "The wheel's own `.cmake` or `.pc` file names a path of the build machine")
-    LEAKED_PATH_MINOR = "leaked-path", _W, _E, (
-        "That path is a system folder, or the file belongs to a bundled CMake package")
+    ABSOLUTE_RPATH = "absolute-rpath", _W, _E, (
+        "A search path is absolute, or starts at the current folder")
+    LEAKED_PATH = "leaked-path", _W, _E, (
+        "A `.cmake` or `.pc` file names a path of the build machine")
+    RPATH_IN_PAIR = "absolute-rpath", _E, _E, (
+        "Such a search path is in a library wheel that splitwheel built")
+    LEAK_IN_PAIR = "leaked-path", _E, _E, (
+        "Such a file is in a library wheel that splitwheel built")
     COMPILED_IN_PATH = "compiled-in-path", _W, _W, (
         "The project's binary or data names the install prefix, or a folder of the build")
     FLUSH_TO_ZERO = "fast-math", _W, _W, (
@@ -143,7 +153,7 @@ class Rule(Enum):
     WRONG_TAG = "wrong-tag", _E, _E, (
         "The tags let the wheel install where its binaries cannot load, or are not in the matrix")
     WRONG_TAG_UNSURE = "wrong-tag", _W, _W, (
-        "The same, for a binary that may be optional, test data, or one of a choice of platforms")
+        "The same, for an optional binary, test data, one of several platforms, or glibc < 2.28")
     TAGS_DISAGREE = "wrong-tag", _W, _E, (
         "`WHEEL` disagrees with the file's name")
     FOREIGN_EXTENSION = "wrong-tag", _W, _E, (
@@ -153,15 +163,21 @@ class Rule(Enum):
     COPY_OF_OWN_LIBRARY = "duplicate-library", _E, _E, (
         "A thin wheel holds a library of its library wheel")
     SECOND_COPY = "duplicate-library", _W, _W, (
-        "A library is shipped twice, in one wheel or in a wheel and one that it requires")
+        "A library is shipped twice, in one wheel, or as a vendored copy of a required one")
+    SECOND_NCCL = "duplicate-library", _W, _W, (
+        "An environment holds several copies of NCCL")
     SECOND_OPENMP = "duplicate-openmp", _W, _W, (
-        "A wheel and those that it requires link more than one OpenMP runtime")
+        "A wheel and those that it requires, or an environment, have several OpenMP runtimes")
     PATH_CONFLICT = "path-conflict", _E, _E, (
         "Two distributions install different content at one path")
     PATH_SHARED = "path-conflict", _W, _W, (
         "They install the same content there, or the path is a licence, a test or a document")
     VARIANTS_SHARE_PATHS = "path-conflict", _N, _N, (
         "Variants of one package share paths")
+    FILES_GONE = "missing-files", _W, _W, (
+        "With `--env`, files that a distribution installed are gone")
+    REGRESSION = "regression", _W, _W, (
+        "Since `--baseline`, it grew by a tenth, lost GPUs or exports, or asks more of its users")
     GENERIC_PACKAGE = "generic-package", _W, _W, (
         "The wheel installs a top-level `tests/`, `docs/` or the like")
     SECRET = "private-file", _E, _E, (

@@ -1,25 +1,39 @@
 """From the command line's inputs to a report."""
 
-import os
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 
-from splitwheel.audit import gpus, hygiene, loading, own, pins, private, release, report, size, tags
-from splitwheel.audit.findings import ordered
+from splitwheel.audit import (
+    baseline,
+    environment,
+    gpus,
+    hygiene,
+    loading,
+    own,
+    pins,
+    private,
+    release,
+    report,
+    size,
+    tags,
+    together,
+)
+from splitwheel.audit.findings import Finding, ordered
 from splitwheel.audit.index import Index
+from splitwheel.audit.inputs import collect, wheels_at
 from splitwheel.audit.linkage import Linkage
+from splitwheel.audit.rules import Rule
 from splitwheel.audit.scan import scan
-from splitwheel.errors import CommandError, InputError
+from splitwheel.audit.scanned import Scanned
 from splitwheel.formats import wheel
 from splitwheel.progress import SILENT, Progress
 from splitwheel_backend.model import platforms
+from splitwheel_backend.model.gpus import capability
 from splitwheel_backend.model.projects import Project
-
-_INPUTS = "Give wheels, folders of wheels, or requirements such as cufinufft==2.5.1."
 
 
 @dataclass(frozen=True)
@@ -28,7 +42,8 @@ class Options:
     project_is_named: bool = False  # if not, it was only found around the current folder
     machine: gpus.Machine = field(default_factory=gpus.Machine)
     platform: platforms.Platform | None = None  # for requirements; by default this machine's
-    resolve: bool = False
+    resolve: bool | None = None  # None: only for the requirements among the inputs
+    baseline: Path | None = None
     release: bool = False
     tag: str | None = None
 
@@ -36,11 +51,22 @@ class Options:
 def audit(inputs: Sequence[str], options: Options, progress: Progress = SILENT) -> report.Report:
     project = options.project
     with tempfile.TemporaryDirectory(prefix="splitwheel-audit-") as folder:
-        index = Index(Path(folder), project, progress)
-        paths, strays = _collect(inputs, index, options)
-        loaded = [wheel.load(path) for path in paths]
+        index = Index(Path(folder), project, progress, options.platform)
+        given = collect(
+            inputs, index, local_only=options.release, resolve=options.resolve is not False
+        )
+        old = [wheel.load(path) for path in wheels_at(options.baseline)] if options.baseline else []
+        loaded, strays = [wheel.load(path) for path in given.wheels], given.strays
         wheels = [scan(each, is_own=own.owns(project, each.name)) for each in loaded]
-        resolved, findings = index.resolve(wheels) if options.resolve else ({}, [])
+        asked = [scanned for scanned in wheels if scanned.wheel.path in given.asked]
+        for scanned in asked:
+            scanned.extras = frozenset(
+                map(canonicalize_name, given.asked[scanned.wheel.path].extras)
+            )
+        followed = {None: asked, True: wheels, False: []}[options.resolve]
+        resolved, findings = index.resolve(followed, wheels, floors=bool(options.resolve))
+        names = {scanned.name for scanned in wheels}
+        earlier = Linkage([scan(each) for each in old if each.name in names], {})
         linkage = Linkage(wheels, resolved)
         described = []
         for scanned in wheels:
@@ -55,8 +81,11 @@ def audit(inputs: Sequence[str], options: Options, progress: Progress = SILENT) 
                 findings += private.check(scanned)
             if project and scanned.is_own:
                 findings += own.check(scanned, linkage, project)
-            described.append(report.describe(scanned, linkage, budget, options.machine.sm))
-        findings += hygiene.conflicts(wheels)
+            described.append(report.describe(scanned, linkage, budget, options.machine))
+            if options.baseline:
+                described[-1], changes = _compared(scanned, described[-1], earlier, options.machine)
+                findings += changes
+        findings += together.check(wheels) if given.is_environment else hygiene.conflicts(wheels)
 
         own_files = {each.file for each in wheels if each.is_own}
         if not (own_files or options.project_is_named or options.tag is not None):
@@ -68,39 +97,34 @@ def audit(inputs: Sequence[str], options: Options, progress: Progress = SILENT) 
         return report.Report(described, ordered(findings))
 
 
-def _collect(
-    inputs: Sequence[str], index: Index, options: Options
-) -> tuple[list[Path], list[Path]]:
-    """The wheels that the inputs name, and the other files in their folders."""
-    wheels, strays = [], []
-    for text in inputs:
-        path = Path(text)
-        if text and os.path.isdir(text):
-            entries = sorted(path.iterdir())
-            if not (found := [each for each in entries if each.suffix == ".whl"]):
-                raise InputError(f"The folder {path} holds no wheel.", _INPUTS)
-            wheels += found
-            strays += [each for each in entries if each.suffix != ".whl"]
-        elif os.path.lexists(text) or text.endswith(".whl"):
-            wheels.append(path)
-        else:
-            wheels.append(_download(text, index, options))
-    return list({each.resolve(): each for each in wheels}.values()), strays
+def _compared(
+    scanned: Scanned, described: report.WheelReport, earlier: Linkage, machine: gpus.Machine
+) -> tuple[report.WheelReport, list[Finding]]:
+    if not (old := baseline.counterpart(scanned, earlier.named(scanned.name))):
+        message = "The baseline has no wheel of this name and platform to compare it with."
+        return described, [scanned.finding(Rule.NO_BASELINE, message, "Add the earlier wheel.")]
+    comparison, findings = baseline.compare(
+        scanned, described, old, report.describe(old, earlier, None, machine)
+    )
+    return replace(described, baseline=comparison), findings
 
 
-def _download(text: str, index: Index, options: Options) -> Path:
-    try:
-        requirement = Requirement(text)
-    except InvalidRequirement:
-        requirement = None
-    if requirement is None or requirement.url or text.endswith((".gz", ".zip")):
-        raise InputError(f"{text!r} is no file, folder or requirement by name.", _INPUTS)
-    if options.release:  # `--release dist` with no such folder must not fetch a package named dist
-        raise InputError(f"There is no file or folder {text!r}.", "--release takes only those.")
-    try:
-        return index.download(requirement, options.platform or platforms.native())
-    except CommandError as error:
-        raise InputError(
-            f"{text!r} is no file or folder, and the index gave no wheel for it. {error.message}",
-            "Check the name, the version and --platform. Source distributions are not built.",
-        ) from error
+def audit_environment(
+    python: str, given: gpus.Machine, progress: Progress = SILENT
+) -> report.Report:
+    """Only what bears on using it: how its wheels were packed is past helping."""
+    found = environment.read(python, progress)
+    machines = environment.machine(given, progress)
+    linkage = Linkage(found.distributions, {}, found.host)
+    findings = [*found.findings, *together.check(found.distributions)]
+    for scanned in found.distributions:
+        findings += loading.check(scanned, linkage)
+        findings += pins.mismatches(scanned, linkage)
+        for machine in machines:
+            findings += gpus.on_machine(scanned, linkage, machine)
+    machine = machines[0]
+    described = [report.describe(one, linkage, None, machine) for one in found.distributions]
+    gpu = capability(machine.sm) if machine.sm else None
+    return report.Report(
+        described, ordered(findings), report.Environment(found.python, gpu, machine.driver)
+    )

@@ -4,8 +4,9 @@ import itertools
 import re
 import tempfile
 from collections.abc import Iterator
+from typing import IO
 
-from splitwheel.audit import gpu_code
+from splitwheel.audit import gpu_code, mentions
 from splitwheel.audit.packed import Unpacked
 from splitwheel.audit.scanned import (
     COPIES,
@@ -21,7 +22,7 @@ from splitwheel.audit.scanned import (
     Sizes,
 )
 from splitwheel.formats import fatbin
-from splitwheel.formats.wheel import Archive, Member, Wheel
+from splitwheel.formats.wheel import Member, Members, Wheel
 from splitwheel_backend.binary import elf, pe, reader
 from splitwheel_backend.binary.base import FormatError
 from splitwheel_backend.model.names import SHARED_LIBRARY
@@ -31,6 +32,8 @@ _TEXT_BYTES = 2**20
 # A Java class has the same magic, but a larger number after it.
 _UNIVERSAL = [b"\xca\xfe\xba\xbe" + count.to_bytes(4) for count in range(1, 5)]
 _MACH_O = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", *_UNIVERSAL)
+_LINKER_INPUT = (b"/*", b"INPUT", b"GROUP", b"!<arch>")
+_NO_BINARY = "it is neither ELF, PE nor Mach-O"
 _SYMBOL_SECTION = re.compile(r"\.(symtab|strtab|z?debug_.*)")
 _OPAQUE_GPU_SECTIONS = (".cask_resource", ".hip_fatbin")  # cuBLAS's own format, and AMD's
 _CATEGORIES = (
@@ -53,7 +56,7 @@ def scan(wheel: Wheel, *, is_own: bool = False) -> Scanned:
     return scanned
 
 
-def _scan_member(scanned: Scanned, archive: Archive, member: Member, *, is_copy: bool) -> None:
+def _scan_member(scanned: Scanned, archive: Members, member: Member, *, is_copy: bool) -> None:
     chunks = archive.chunks(member.name, min(max(member.size >> 8, 2**12), 2**18))
     first = next(chunks, (b"", 0))
     chunks, head = itertools.chain([first], chunks), first[0]
@@ -69,8 +72,8 @@ def _scan_member(scanned: Scanned, archive: Archive, member: Member, *, is_copy:
     elif head.startswith(_MACH_O):
         scanned.mach_o.append(member.name)
         category = HOST
-    elif is_library and not head.startswith((b"/*", b"INPUT", b"GROUP", b"!<arch>")):
-        scanned.damaged[member.name] = "it is neither ELF, PE nor Mach-O"
+    elif is_library and not head.startswith(_LINKER_INPUT):
+        scanned.damaged[member.name] = _NO_BINARY
     elif member.name.endswith((".cmake", ".pc")) and member.size <= _TEXT_BYTES:
         scanned.build_files.append(member.name)
     for _ in chunks:  # to the end, which checks the CRC
@@ -91,6 +94,7 @@ def _scan_binary(
         try:
             binary = reader.read(file)
             containers = fatbin.read(file, binary.sections)
+            named = mentions.read(file, binary)
         except FormatError as error:
             raise _DamagedError(error.message) from error
     if binary.kind == "object":
@@ -118,5 +122,25 @@ def _scan_binary(
         for category, cost in sizes.packed.items():
             scanned.sizes.add(category, cost, sizes.installed[category])
     code = gpu_code.summarise(containers)
-    scanned.binaries.append(Native(scanned, member, binary, code, compressible))
+    scanned.binaries.append(Native(scanned, member, binary, code, compressible, named))
     return True
+
+
+def in_place(scanned: Scanned, member: Member, file: IO[bytes]) -> Native | None:
+    """For a member that is installed. Only its tables are read, and its sizes are not divided."""
+    head = file.read(8)
+    if head.startswith(_MACH_O):
+        scanned.mach_o.append(member.name)
+    elif head.startswith((elf.MAGIC, pe.MAGIC)):
+        try:
+            binary = reader.read(file)
+            code = gpu_code.summarise(fatbin.read(file, binary.sections))
+        except FormatError as error:
+            scanned.damaged[member.name] = error.message
+            return None
+        if binary.kind != "object":
+            scanned.binaries.append(Native(scanned, member, binary, code, Compressible()))
+            return scanned.binaries[-1]
+    elif SHARED_LIBRARY.search(member.name) and not head.startswith(_LINKER_INPUT):
+        scanned.damaged[member.name] = _NO_BINARY
+    return None

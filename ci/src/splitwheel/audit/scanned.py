@@ -12,7 +12,7 @@ from splitwheel.audit.findings import Finding
 from splitwheel.audit.rules import Rule
 from splitwheel.formats.wheel import Member, Wheel
 from splitwheel_backend.binary.base import Binary
-from splitwheel_backend.model import platforms, providers
+from splitwheel_backend.model import platforms, providers, pythons
 from splitwheel_backend.model.names import is_vendored
 from splitwheel_backend.model.platforms import OsArch
 from splitwheel_backend.model.providers import library_key
@@ -25,6 +25,9 @@ COPIES = "dead: second copies"
 TESTS = "dead: tests and bytecode"
 HEADERS = "headers"
 STATIC = "static libraries"
+
+_SITE = "/env/lib/python/site-packages"
+_ORIGIN = re.compile(r"^\$(ORIGIN|\{ORIGIN\})")
 
 # Words in Python source that say how it loads libraries.
 OPENERS = frozenset([b"CDLL", b"cdll", b"LoadLibrary", b"load_library", b"dlopen"])
@@ -61,6 +64,7 @@ class Native:
     binary: Binary = field(repr=False)
     gpu: gpu_code.GpuCode
     compressible: Compressible
+    mentions: frozenset[str] = frozenset()  # NVIDIA's libraries that it names, as for dlopen
 
     @property
     def path(self) -> str:
@@ -75,14 +79,33 @@ class Native:
         """Once installed, from site-packages."""
         return posixpath.dirname(self.member.installed)
 
-    @property
+    @cached_property
     def platform(self) -> OsArch:
         return OsArch(self.binary.system, self.binary.machine)
 
-    @property
+    @cached_property
     def is_extension(self) -> bool:
         entry = f"PyInit_{self.name.partition('.')[0]}"
         return entry in (self.binary.exports or ()) or self.name.endswith((".pyd", ".abi3.so"))
+
+    @property
+    def module(self) -> str:
+        """The name that imports it, if it is an extension module."""
+        return posixpath.join(self.folder, self.name.partition(".")[0]).replace("/", ".")
+
+    @property
+    def python(self) -> pythons.Python | None:
+        """The one interpreter that imports a file of its name."""
+        match = re.search(r"\.cp(?:ython-)?3(\d{1,2})(t?)[a-z]*-", self.name)
+        return pythons.Python(int(match[1]), bool(match[2])) if match else None
+
+    @property
+    def suits_the_tag(self) -> bool:
+        """False if the wheel is for certain interpreters, and none of them imports this file."""
+        wanted = [pythons.only_one_for(tag) for tag in self.owner.wheel.tags]
+        if self.name.endswith(".abi3.so"):
+            return not all(python and python.free_threaded for python in wanted)
+        return self.python is None or None in wanted or self.python in wanted
 
     @property
     def is_vendored(self) -> bool:
@@ -90,9 +113,12 @@ class Native:
 
     def reaches(self, folder: str) -> bool:
         """Whether its $ORIGIN search paths lead to `folder`, which starts at site-packages."""
-        origin = posixpath.dirname(f"/env/lib/python/site-packages/{self.member.installed}")
-        return posixpath.normpath(f"/env/lib/python/site-packages/{folder}") in (
-            posixpath.normpath(re.sub(r"^\$(ORIGIN|\{ORIGIN\})", lambda _: origin, path))
+        return posixpath.normpath(f"{_SITE}/{folder}") in self._searched
+
+    @cached_property
+    def _searched(self) -> frozenset[str]:
+        return frozenset(
+            posixpath.normpath(_ORIGIN.sub(lambda _: f"{_SITE}/{self.folder}", path))
             for path in self.binary.search_paths
         )
 
@@ -104,6 +130,7 @@ class Native:
 class Scanned:
     wheel: Wheel
     is_own: bool  # one of the project's wheels, which are held to stricter rules
+    extras: frozenset[str] = frozenset()  # those that were asked for
     binaries: list[Native] = field(default_factory=list)
     mach_o: list[str] = field(default_factory=list)
     damaged: dict[str, str] = field(default_factory=dict)  # the reason, by member
@@ -158,13 +185,13 @@ class Scanned:
 
     def library(self, name: str, platform: OsArch, user: Native | None = None) -> Native | None:
         """Of several that bear the name, the one that `user` would find."""
-        found = self._libraries.get((library_key(name, platform.system), platform), [])
+        found = self.libraries.get((library_key(name, platform.system), platform), [])
         if user and len(found) > 1:
             return max(found, key=lambda it: (user.reaches(it.folder), user.folder == it.folder))
         return found[0] if found else None
 
     @cached_property
-    def _libraries(self) -> dict[tuple[str, OsArch], list[Native]]:
+    def libraries(self) -> dict[tuple[str, OsArch], list[Native]]:
         # Once preloaded, an ELF library also answers to its SONAME. A DLL has only its file's name.
         names: list[tuple[str | None, Native]] = [(native.name, native) for native in self.natives]
         names += [(n.binary.soname, n) for n in self.natives if n.binary.system == "linux"]

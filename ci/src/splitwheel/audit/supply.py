@@ -1,7 +1,7 @@
 """What installing a wheel brings along, as far as its requirements and the wheels at hand show."""
 
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from packaging.requirements import Requirement
@@ -14,7 +14,8 @@ from splitwheel_backend.model import names, providers
 from splitwheel_backend.model.platforms import OsArch
 
 # These install no library that another package could link, and nor do their requirements. Any
-# other name may do so, which turns a missing library from an error into a warning.
+# other name may do so, which makes the verdict unknown until it is resolved. The list is closed: it
+# only keeps the commonest answers certain where the index is not asked.
 _SUPPLY_NOTHING = frozenset(
     """annotated-types attrs cachetools certifi cffi charset-normalizer click cloudpickle colorama
     cython dataclasses einops fastrlock filelock fsspec idna importlib-metadata importlib-resources
@@ -44,6 +45,13 @@ def is_placeholder(name: str) -> bool:
     )
 
 
+def by_name(wheels: Iterable[Scanned]) -> dict[str, list[Scanned]]:
+    found: dict[str, list[Scanned]] = {}
+    for scanned in wheels:
+        found.setdefault(scanned.name, []).append(scanned)
+    return found
+
+
 def sibling(declared: Declared, pool: Sequence[Scanned], of: Scanned) -> Scanned | None:
     """The wheel at hand for a requirement; one that satisfies it, if any does."""
     named = [each for each in pool if each.name == declared.name and of.installs_with(each)]
@@ -57,13 +65,16 @@ def satisfies(scanned: Scanned, declared: Declared) -> bool:
 def gather(
     scanned: Scanned,
     platform: OsArch,
-    pool: Sequence[Scanned],
+    pool: Mapping[str, Sequence[Scanned]],
     pins: Collection[Requirement] = (),
 ) -> Supply:
     """Follow requirements through `pool`. `pins` are further ones, which the index resolved."""
     supply = Supply()
-    pool = [each for each in pool if each.installs_on(platform)]
-    own = [*relations.requirements(scanned.wheel, platform), *(Declared(pin, None) for pin in pins)]
+    own = [
+        Declared(declared.requirement, None) if declared.extra in scanned.extras else declared
+        for declared in relations.requirements(scanned.wheel, platform)
+    ]
+    own += [Declared(pin, None) for pin in pins]
     # Required ones are followed to the end first, so that what they reach is not called optional.
     queue = deque(sorted(own, key=lambda each: each.extra is not None))
     followed: set[tuple[Scanned, str | None]] = {(scanned, None)}
@@ -72,7 +83,8 @@ def gather(
         known = providers.of_requirement(declared.requirement, platform.system)
         for provider in providers.with_needs(known, installed=True):
             supply.nvidia.setdefault(provider, declared)
-        if found := sibling(declared, pool, scanned):
+        named = [other for other in pool.get(declared.name, ()) if other.installs_on(platform)]
+        if found := sibling(declared, named, scanned):
             if found is not scanned:
                 supply.wheels.setdefault(found, declared)
             extras = {None, *map(canonicalize_name, declared.requirement.extras)}

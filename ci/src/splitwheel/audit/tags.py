@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 
 from splitwheel import policy
-from splitwheel.audit.findings import Finding, listed
+from splitwheel.audit.findings import Fault, Finding, listed
 from splitwheel.audit.linkage import Linkage
 from splitwheel.audit.rules import Rule
-from splitwheel.audit.scanned import Scanned
-from splitwheel_backend.model import platforms
+from splitwheel.audit.scanned import Native, Scanned
+from splitwheel_backend.model import platforms, pythons
 
 
 def check(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
@@ -70,37 +70,67 @@ def _platform(scanned: Scanned) -> Iterator[Finding]:
             )
 
 
+def only_python(scanned: Scanned) -> pythons.Python | None:
+    """The one interpreter that imports its modules, if its tags let others install it."""
+    bound = {native.python for native in scanned.natives if native.is_extension}
+    admits_many = None in map(pythons.only_one_for, scanned.wheel.tags)
+    return bound.pop() if admits_many and len(bound) == 1 else None
+
+
 def _interpreter(scanned: Scanned) -> Iterator[Finding]:
-    modules = [each for each in scanned.natives if each.is_extension]
-    bound = {m: match[1] for m in modules if (match := re.search(r"\.cp(?:ython-)?(3\d+)", m.name))}
-    if len(set(bound.values())) != 1 or len(bound) < len(modules):
-        return  # it has modules for several interpreters, or for the stable ABI
-    module, version = next(iter(bound.items()))
-    wrong = [t for t in scanned.wheel.tags if t.interpreter != f"cp{version}" or t.abi == "abi3"]
-    if wrong:
-        yield module.finding(
+    if python := only_python(scanned):
+        tag = min(
+            f"{t.interpreter}-{t.abi}" for t in scanned.wheel.tags if not pythons.only_one_for(t)
+        )
+        yield next(native for native in scanned.natives if native.is_extension).finding(
             Rule.WRONG_TAG,
-            f"Only Python 3.{version[1:]} imports it, but the tag "
-            f"{wrong[0].interpreter}-{wrong[0].abi} lets others install the wheel.",
-            f"Tag the wheel cp{version}-cp{version}, or build the module for the stable ABI.",
+            f"Only Python {python} imports it, but the tag {tag} lets others install the wheel.",
+            f"Give the wheel the ABI tag {python.abi}, or build the module for the stable ABI.",
         )
 
 
+def faults(native: Native) -> Iterator[Fault]:
+    """A module that no interpreter of the wheel's tags imports, with no twin that one does."""
+    if native.is_extension and not native.suits_the_tag:
+        twins = [other for other in native.owner.natives if other.module == native.module]
+        if not any(twin.suits_the_tag for twin in twins):
+            who = f"Python {native.python}" if native.python else "a Python with the GIL"
+            yield Fault(
+                Rule.WRONG_TAG,
+                Rule.WRONG_TAG_UNSURE,
+                f"Only {who} imports it, but the wheel is for "
+                f"{listed(sorted(tag.abi for tag in native.owner.wheel.tags))}.",
+                "Build each wheel in a clean folder, with the interpreter that its tag names.",
+            )
+
+
+def beyond_the_tag(native: Native, linkage: Linkage, *, in_use: bool = False) -> list[str]:
+    """The symbol versions that it needs, and that the oldest system of its wheel's tag lacks.
+
+    `in_use` leaves out the systems that are older than any that splitwheel supports.
+    """
+    if (glibc := platforms.oldest_glibc(native.owner.wheel.tags)) is None:
+        return []
+    glibc = max(glibc, platforms.GLIBC_MINOR) if in_use else glibc
+    return sorted(
+        version
+        for link in linkage.links(native)
+        if link.source == "platform"
+        for version in native.binary.needed_versions.get(link.name, ())
+        if not policy.allows(version, glibc, native.binary.machine)
+    )
+
+
 def _symbol_versions(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
-    if (glibc := platforms.oldest_glibc(scanned.wheel.tags)) is None:
-        return
+    glibc = platforms.oldest_glibc(scanned.wheel.tags)
     for native in scanned.natives:
-        beyond = [
-            version
-            for link in linkage.links(native)
-            if link.source == "platform"
-            for version in native.binary.needed_versions.get(link.name, ())
-            if not policy.allows(version, glibc, native.binary.machine)
-        ]
-        if beyond:
+        if beyond := beyond_the_tag(native, linkage):
+            matters = native.owner.is_own or beyond_the_tag(native, linkage, in_use=True)
             yield native.finding(
-                Rule.WRONG_TAG if linkage.is_essential(native) else Rule.WRONG_TAG_UNSURE,
-                f"Needs {listed(sorted(beyond))}, which is beyond manylinux_2_{glibc}: it fails to "
+                Rule.WRONG_TAG
+                if matters and linkage.is_essential(native)
+                else Rule.WRONG_TAG_UNSURE,
+                f"Needs {listed(beyond)}, which is beyond manylinux_2_{glibc}: it fails to "
                 "load on the oldest systems that the tag admits.",
                 "Build with that manylinux's toolchain, or raise the tag.",
             )

@@ -7,6 +7,7 @@ from importlib import resources
 from splitwheel.audit.findings import grouped, listed, readable
 from splitwheel.audit.gpu_code import Status
 from splitwheel.audit.report import CudaBinary, Library, Part, Report, WheelReport
+from splitwheel.audit.rules import STATES, State
 from splitwheel_backend.model.gpus import (
     GENERATIONS,
 )
@@ -16,7 +17,13 @@ MARKS: dict[Status, tuple[str, str]] = {
     "ptx": ("p", "by PTX"),
     "partial": ("!", "some kernels fail"),
     "unknown": ("?", "unknown"),
-    "none": (".", "not at all"),
+    "none": ("x", "no code"),
+}
+STATE_LEGEND: dict[State, str] = {
+    "loads": "everything that its native code needs was traced",
+    "needs": "it loads once something else is there",
+    "fails": "it does not load, and nothing is known that could be installed to cure that",
+    "unknown": "something could not be traced",
 }
 SOURCES = {
     "missing": "nothing",
@@ -45,6 +52,25 @@ class Row:
     def driver(self) -> str:
         floor, ptx = self.binary.driver, self.binary.ptx_driver
         return (floor or "unknown") + (f", PTX {ptx}" if ptx and ptx != floor else "")
+
+
+def title(wheel: WheelReport) -> str:
+    return wheel.file if wheel.file.endswith(".whl") else f"{wheel.name} {wheel.version}"
+
+
+def headline(report: Report) -> str:
+    if environment := report.environment:
+        gpu = f"GPU {environment.gpu}" if environment.gpu else "no GPU"
+        driver = f"driver {environment.driver}" if environment.driver else "no driver"
+        loading = len(report.wheels) - len(report.in_doubt)
+        return f"{environment.python}, {gpu}, {driver}: {loading} of {len(report.wheels)} load"
+    return listed((f"{wheel.name} {wheel.version}" for wheel in report.wheels), 3)
+
+
+def judged(report: Report) -> list[WheelReport]:
+    """The verdicts to show, the worst first. Of an environment's, those that are not `loads`."""
+    shown = report.in_doubt if report.environment else report.wheels
+    return sorted(shown, key=lambda wheel: -STATES.index(wheel.verdict.state))
 
 
 def rows(wheel: WheelReport) -> list[Row]:
@@ -107,18 +133,52 @@ def html(report: Report) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"readable": readable, "listed": listed}
-    helpers = (rows, generations, by_supplier, kind_of, against_limit)
+    helpers = (rows, generations, by_supplier, kind_of, against_limit, title, headline, judged)
     source = resources.files(__package__).joinpath("report.html.jinja").read_text("utf-8")
     return environment.from_string(source).render(
         report=report,
         groups=grouped(report.findings),
         marks=MARKS,
+        states=STATE_LEGEND,
         examples={each.capability: each.examples for each in GENERATIONS},
         **{helper.__name__: helper for helper in helpers},
     )
 
 
+def _as_markdown(text: str) -> str:
+    """Text that stays text, in a table too."""
+    return re.sub(
+        r"[^\w .,+!=%()/-]|(?<![^\W_])_|_(?![^\W_])",
+        lambda match: f"&#{ord(match[0])};",
+        spelled_out(text),
+    )
+
+
 def markdown(report: Report) -> str:
+    lines = [_as_markdown(headline(report)), ""] if report.environment else []
+    lines += ["| Verdict | Wheel | Why |", "|---|---|---|"]
+    for wheel in judged(report):
+        verdict = wheel.verdict
+        why = "<br>".join(
+            map(_as_markdown, [verdict.reason, *(f"Needs {n}" for n in verdict.needs)])
+        )
+        lines.append(f"| **{verdict.state}** | {_as_markdown(title(wheel))} | {why} |")
+    for wheel in report.wheels:
+        if old := wheel.baseline:
+            lines += ["", _as_markdown(f"{wheel.file}, compared with {old.version}") + ":", ""]
+            lines += [f"- {_as_markdown(change)}" for change in old.changes]
+    if report.environment:
+        lines.append("")
+        for finding in report.findings:
+            where = " ".join(filter(None, [finding.wheel, finding.file]))
+            text = _as_markdown(f"{where} {finding.message}".strip())
+            lines.append(f"- **{finding.severity}** `{finding.code}` {text}")
+    else:
+        lines += ["", *_size_table(report)]
+    return "\n".join(["", *lines, "", f"Audit of {report.summary}.", ""])
+
+
+def _size_table(report: Report) -> list[str]:
     lines = [
         "| Wheel | Size | Of its limit | Machine code | PTX | Host code | Dead weight | Other |",
         "|---|--:|--:|--:|--:|--:|--:|--:|",
@@ -128,7 +188,7 @@ def markdown(report: Report) -> str:
             readable(sum(part.bytes for part in wheel.sizes if kind_of(part) == kind))
             for kind in ("sass", "ptx", "host", "dead", "other")
         ]
-        name = re.sub(r"[^\w.+!-]", lambda match: f"&#{ord(match[0])};", spelled_out(wheel.file))
+        name = _as_markdown(wheel.file)
         share = f"{wheel.bytes / wheel.limit:.0%} of {readable(wheel.limit)}"
         lines.append(f"| {' | '.join([name, readable(wheel.bytes), share, *parts])} |")
-    return "\n".join(["", *lines, "", f"Audit of {report.summary}.", ""])
+    return lines

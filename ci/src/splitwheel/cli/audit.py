@@ -14,11 +14,22 @@ from splitwheel_backend.model import platforms, projects
 
 def audit(
     inputs: Annotated[
-        list[str],
+        list[str] | None,
         typer.Argument(
-            metavar="WHEEL|DIR|REQUIREMENT...", help="Those given together are judged together."
+            metavar="WHEEL|DIR|REQUIREMENT|REQUIREMENTS.txt...",
+            help="Those given together are judged together.",
         ),
-    ],
+    ] = None,
+    env: Annotated[
+        str | None,
+        typer.Option(metavar="PYTHON", help="Audit what is installed for this interpreter."),
+    ] = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Fail unless every verdict is 'loads'.")
+    ] = False,
+    baseline: Annotated[
+        Path | None, typer.Option(metavar="WHEEL|DIR", help="Compare with an earlier release.")
+    ] = None,
     gpu: Annotated[
         str | None, typer.Option(metavar="CAPABILITY", help="Ask about one GPU, such as 12.0.")
     ] = None,
@@ -26,8 +37,13 @@ def audit(
         str | None, typer.Option(metavar="VERSION", help="Ask about one driver, such as 535.")
     ] = None,
     resolve: Annotated[
-        bool, typer.Option("--resolve", help="Follow requirements through the package index.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            "--resolve/--no-resolve",
+            help="Follow requirements through the package index.",
+            show_default="only for a REQUIREMENT",
+        ),
+    ] = None,
     release: Annotated[
         bool, typer.Option("--release", help="Check that the set is complete and fit for PyPI.")
     ] = False,
@@ -51,7 +67,7 @@ def audit(
         Path | None, typer.Option(metavar="FILE", help="Write a self-contained page.")
     ] = None,
     markdown: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Append the size table to a file.")
+        Path | None, typer.Option(metavar="FILE", help="Append the verdicts and sizes to a file.")
     ] = None,
     _verbose: VerboseOption = False,
 ) -> None:
@@ -64,25 +80,37 @@ def audit(
     for file in filter(None, (html, markdown)):
         if file.suffix == ".whl" or file.is_dir():
             raise InputError(f"A report cannot be written to {file}.", "Name a file of its own.")
-    options = run.Options(
-        project=projects.load(project) if project else projects.find(Path.cwd()),
-        project_is_named=project is not None,
-        machine=gpus.Machine.parse(gpu, driver),
-        platform=platforms.named(platform) if platform else None,
-        resolve=resolve,
-        release=release,
-        tag=tag,
-    )
-    report = run.audit(inputs, options, output.TerminalProgress())
+    machine, progress = gpus.Machine.parse(gpu, driver), output.TerminalProgress()
+    if env is not None:
+        if inputs or baseline or resolve or release or project or platform:
+            raise InputError(
+                "--env audits what is installed, so it takes no wheels and no options about them.",
+                "Leave out those, --baseline, --resolve, --release, --project and --platform.",
+            )
+        report = run.audit_environment(env, machine, progress)
+    elif inputs:
+        options = run.Options(
+            project=projects.load(project) if project else projects.find(Path.cwd()),
+            project_is_named=project is not None,
+            machine=machine,
+            platform=platforms.named(platform) if platform else None,
+            resolve=resolve,
+            baseline=baseline,
+            release=release,
+            tag=tag,
+        )
+        report = run.audit(inputs, options, progress)
+    else:
+        raise InputError("There is nothing to audit.", "Give wheels, requirements or --env PYTHON.")
     if as_json:
         output.print_json(report.as_json())
     else:
-        audit_report.show(report, options.machine)
+        audit_report.show(report, machine)
     if html:
         _write(html, "w", views.html(report))
     if markdown:
         _write(markdown, "a", views.markdown(report))
-    raise typer.Exit(1 if report.errors else 0)
+    raise typer.Exit(1 if report.errors or (strict and report.in_doubt) else 0)
 
 
 def _write(path: Path, mode: str, text: str) -> None:

@@ -1,5 +1,7 @@
 """The audit's report for a terminal: a screen or two, whatever the wheels hold."""
 
+from dataclasses import replace
+
 from rich.console import Console, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
@@ -13,11 +15,12 @@ from splitwheel.cli.output import err, out
 from splitwheel_backend.model.gpus import capability
 
 _STYLES = {
-    **dict.fromkeys(("error", "partial", "dead", "missing"), "red"),
-    **dict.fromkeys(("warning", "unknown"), "yellow"),
-    **dict.fromkeys(("native", "sass"), "green"),
+    **dict.fromkeys(("error", "partial", "dead", "missing", "fails"), "red"),
+    **dict.fromkeys(("warning", "unknown", "needs"), "yellow"),
+    **dict.fromkeys(("native", "sass", "loads"), "green"),
     **dict.fromkeys(("note", "ptx"), "cyan"),
-    **dict.fromkeys(("none", "other"), "dim"),
+    "none": "bold red",
+    "other": "dim",
     "host": "magenta",
 }
 _WHEELS_IN_FULL = 2
@@ -38,7 +41,14 @@ def _indented(console: Console, item: RenderableType, by: int = 2) -> None:
 
 
 def show(report: Report, machine: Machine) -> None:
-    if len(report.wheels) <= _WHEELS_IN_FULL:
+    if report.environment:
+        out.print(_text(views.headline(report), "bold"), soft_wrap=True)
+    for wheel in views.judged(report):
+        _verdict(wheel)
+    out.print()
+    if report.environment:
+        _gpu_overview(report)
+    elif len(report.wheels) <= _WHEELS_IN_FULL:
         for wheel in report.wheels:
             _wheel(wheel, machine)
     else:
@@ -46,6 +56,17 @@ def show(report: Report, machine: Machine) -> None:
     for group in grouped(report.findings):
         _group(out, group, with_wheel=len(report.wheels) > 1)
     out.print(_text(report.summary, "bold red" if report.errors else "bold green"))
+
+
+def _verdict(wheel: WheelReport) -> None:
+    verdict = wheel.verdict
+    state = _text(f"{verdict.state:8}", f"bold {_STYLES[verdict.state]}")
+    out.print(Text.assemble(state, _text(views.title(wheel), "bold")), soft_wrap=True)
+    _indented(out, _text(verdict.reason), 8)
+    for need in verdict.needs:  # never folded, since people copy the command
+        out.print(_text(f"        Needs {need}"), soft_wrap=True)
+    for change in wheel.baseline.changes if wheel.baseline else ():
+        _indented(out, _text(f"Since {wheel.baseline and wheel.baseline.version}. {change}"), 8)
 
 
 def show_briefly(report: Report) -> None:
@@ -122,7 +143,7 @@ def _suppliers(wheel: WheelReport) -> Table:
     return table
 
 
-def _grid(rows: list[tuple[str, views.Row]], wheel: WheelReport) -> Table:
+def _grid(rows: list[tuple[str, views.Row]], wheel: WheelReport, limit: int = _MAX_ROWS) -> Table:
     """Each generation is one column, with a mark under each of its capabilities."""
     columns = views.generations(wheel)
     is_narrow = out.width < 120
@@ -133,7 +154,7 @@ def _grid(rows: list[tuple[str, views.Row]], wheel: WheelReport) -> Table:
         table.add_column(f"{name[: len(numbers)] if is_narrow else name}\n{numbers}", no_wrap=True)
     if not is_narrow:
         table.add_column("\nDriver", no_wrap=True)
-    for title, row in rows[:_MAX_ROWS]:
+    for title, row in rows[:limit]:
         gpus = row.binary.gpus
         cells = [
             Text(" ").join(_text(views.MARKS[gpus[c]][0].center(len(c)), gpus[c]) for c in each)
@@ -147,7 +168,7 @@ def _grid(rows: list[tuple[str, views.Row]], wheel: WheelReport) -> Table:
     used = {status for _, row in rows for status in row.binary.gpus.values()}
     legend = [" ".join(words) for status, words in views.MARKS.items() if status in used]
     legend += ["* picks kernels by GPU"] * any(row.binary.selects_kernels for _, row in rows)
-    legend += [f"({len(rows) - _MAX_ROWS} more rows)"] * (len(rows) > _MAX_ROWS)
+    legend += [f"({len(rows) - limit} more rows)"] * (len(rows) > limit)
     table.caption = _text("   ".join(legend), "dim")
     return table
 
@@ -179,22 +200,28 @@ def _savings(wheel: WheelReport) -> Table:
 
 def _overview(report: Report) -> None:
     table = _table(Column("Wheel", overflow="fold"), _number("size"), _number("of limit"), "")
-    grid: list[tuple[str, views.Row]] = []
     for wheel in report.wheels:
         share = wheel.bytes / wheel.limit
         bar = _bar(share, "error" if share > 1 else "native", _BAR_WIDTH // 2)
         table.add_row(_text(wheel.file), readable(wheel.bytes), f"{share:.0%}", bar)
-        rows = views.rows(wheel)
-        for row in rows:
-            title = wheel.name if len(rows) == 1 else row.title
-            if not any(
-                (title, row.binary.gpus, row.driver) == (t, r.binary.gpus, r.driver)
-                for t, r in grid
-            ):
-                grid.append((title, row))
     _indented(out, table, 0)
-    if grid:
-        out.print()
-        _indented(out, _grid(grid, next(each for each in report.wheels if each.gpus)), 0)
     out.print(_text("Audit a wheel or a pair alone to see where its bytes go.", "dim"))
     out.print()
+    _gpu_overview(report)
+
+
+def _gpu_overview(report: Report) -> None:
+    grid: dict[object, tuple[str, views.Row]] = {}
+    for wheel in report.wheels:
+        rows = views.rows(wheel)
+        if report.environment and rows:  # one row for each distribution: the best that it has
+            best = replace(rows[0].binary, gpus=wheel.gpus, driver=wheel.driver, ptx_driver=None)
+            rows = [views.Row([], replace(best, selects_kernels=False))]
+        for row in rows:
+            title = wheel.name if len(rows) == 1 else row.title
+            grid.setdefault((title, *row.binary.gpus.values(), row.driver), (title, row))
+    if grid:
+        first = next(wheel for wheel in report.wheels if wheel.gpus)
+        limit = len(grid) if report.environment else _MAX_ROWS
+        _indented(out, _grid(list(grid.values()), first, limit), 0)
+        out.print()

@@ -14,6 +14,7 @@ from rich.text import Text
 
 from splitwheel.cli.options import JsonOption, VerboseOption
 from splitwheel.cli.output import TerminalProgress, out, print_json, printable
+from splitwheel.errors import InputError
 
 if TYPE_CHECKING:
     from splitwheel.verify import Report, Run
@@ -26,7 +27,13 @@ _CELLS = {
 
 
 def verify(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder of wheel pairs.")],
+    inputs: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="DIR|WHEEL|REQUIREMENT...",
+            help="A folder of pairs. Or anyone's wheels, each to be installed and imported alone.",
+        ),
+    ],
     strict: Annotated[
         bool, typer.Option("--strict", help="Fail if any run has to be skipped.")
     ] = False,
@@ -34,13 +41,26 @@ def verify(
         list[str] | None,
         typer.Option("--python", metavar="EXE", help="Run on this interpreter too. Repeatable."),
     ] = None,
+    find_links: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="DIR", help="More wheels for a REQUIREMENT or a WHEEL. Repeatable."),
+    ] = None,
     as_json: JsonOption = False,
     _verbose: VerboseOption = False,
 ) -> None:
     """Install each pair into clean environments, and run it."""
     from splitwheel import verify as verifier  # here, so that other verbs start sooner
+    from splitwheel.cli import verify_ordinary
 
-    report = verifier.verify(verifier.wheels_in(folder), pythons or (), TerminalProgress())
+    files, ordinary = verify_ordinary.sort_inputs(inputs)
+    if ordinary:
+        verify_ordinary.verify(
+            ordinary, pythons or (), find_links or (), strict=strict, as_json=as_json
+        )
+        return
+    if find_links:
+        raise InputError("--find-links does not apply to pairs.", "Set UV_FIND_LINKS for those.")
+    report = verifier.verify(files, pythons or (), TerminalProgress())
     conclude(report, strict=strict, as_json=as_json)
 
 

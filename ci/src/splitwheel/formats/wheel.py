@@ -1,7 +1,7 @@
 """A wheel's name, metadata and members, read in place and within stated limits."""
 
-import configparser
 import io
+import os
 import re
 import stat
 import zipfile
@@ -9,15 +9,15 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from email.parser import HeaderParser
 from pathlib import Path
 
-from packaging.metadata import RawMetadata, parse_email
+from packaging.metadata import RawMetadata
 from packaging.requirements import Requirement
 from packaging.tags import Tag
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
+from splitwheel.formats import metadata
 from splitwheel_backend.binary.base import FormatError
 
 MAX_MEMBERS = 200_000
@@ -26,13 +26,14 @@ MAX_TOTAL_BYTES = 32 * 2**30
 MAX_RATIO = 100  # of unpacked to packed bytes, for a member or a wheel above RATIO_APPLIES_FROM
 RATIO_APPLIES_FROM = 128 * 2**20
 MAX_TEXT_BYTES = 32 * 2**20  # a file that is read whole, and the zip's directory
-MAX_REQUIREMENTS = 10_000
+MAX_HEADER_BYTES = 2 * 2**20  # METADATA without its description, WHEEL, or entry_points.txt
+MAX_HEADER_LINES = 50_000
 
 _REMEDY = "Download or build the wheel again."
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Member:
     name: str
     size: int
@@ -44,7 +45,9 @@ class Member:
     @property
     def installed(self) -> str:
         """Its path from site-packages, which is `name` unless it is in the .data folder."""
-        match = re.fullmatch(r"[^/]+\.data/([^/]+)/(.+)", self.name, re.DOTALL)
+        match = ".data/" in self.name and re.fullmatch(
+            r"[^/]+\.data/([^/]+)/(.+)", self.name, re.DOTALL
+        )
         if not match:
             return self.name
         scheme = {"purelib": "", "platlib": "", "scripts": "../../../bin/", "data": "../../../"}
@@ -62,12 +65,12 @@ class Wheel:
     requirements: tuple[Requirement, ...]
     extras: tuple[str, ...]
     entry_points: dict[str, dict[str, str]]  # group, name, "module:attribute"
-    metadata: RawMetadata
+    metadata: RawMetadata  # without the description
     dist_info: str
     members: dict[str, Member]  # files only
 
     @contextmanager
-    def open(self) -> Iterator["Archive"]:
+    def open(self) -> Iterator["Members"]:
         with _archive(self.path) as archive:
             yield archive
 
@@ -82,11 +85,49 @@ class _File(io.BufferedReader):
         return super().read(size)
 
 
-class Archive:
+class Members:
+    """The files of a wheel, or of what was installed from one."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def chunks(self, name: str, size: int = 2**16) -> Iterator[tuple[bytes, int]]:
+        """A member's bytes in pieces, each with roughly how many packed bytes led up to its end."""
+        raise NotImplementedError
+
+    def read(self, name: str, limit: int | None = None) -> bytes:
+        data, limit = bytearray(), limit or MAX_TEXT_BYTES
+        for piece, _ in self.chunks(name):
+            data += piece
+            if len(data) > limit:
+                raise _unusable(self.path, f"{name} is larger than {limit >> 20} MiB")
+        return bytes(data)
+
+    def text(self, name: str, limit: int | None = None) -> str:
+        return self.read(name, limit).decode("utf-8-sig", errors="replace")
+
+    def headers(self, name: str) -> bytes:
+        """Up to the first empty line. Parsing an e-mail takes hundreds of bytes for each line."""
+        data = b""
+        for piece, _ in self.chunks(name):
+            data, *body = re.split(rb"(?<=\n)\r?\n", data + piece, maxsplit=1)
+            lines = max(data.count(b"\n"), data.count(b"\r"))
+            if len(data) > MAX_HEADER_BYTES or lines > MAX_HEADER_LINES:
+                limits = f"{MAX_HEADER_BYTES >> 20} MiB or {MAX_HEADER_LINES:,} lines"
+                raise _unusable(
+                    self.path, f"{name} is larger than {limits}, before its description"
+                )
+            if body:
+                break
+        return data
+
+
+class Archive(Members):
     """An open wheel. Reading a member to its end checks its CRC."""
 
     def __init__(self, path: Path, file: _File) -> None:
-        self._path, self._file = path, file
+        super().__init__(path)
+        self._file = file
         with self._explained("It is no zip archive, or is cut short"):
             self.zip = zipfile.ZipFile(file)
         file.is_opening = False
@@ -96,22 +137,13 @@ class Archive:
         try:
             yield
         except _ZIP_ERRORS as error:
-            raise _unusable(self._path, f"{problem} ({error})") from error
+            raise _unusable(self.path, f"{problem} ({error})") from error
 
     def chunks(self, name: str, size: int = 2**16) -> Iterator[tuple[bytes, int]]:
-        """A member's bytes in pieces, each with roughly how many packed bytes led up to its end."""
         with self._explained(f"{name} is damaged"), self.zip.open(name) as member:
             start = self._file.tell()
             while piece := member.read1(size):  # type: ignore[attr-defined]
                 yield piece, self._file.tell() - start
-
-    def read(self, name: str) -> bytes:
-        if self.zip.getinfo(name).file_size > MAX_TEXT_BYTES:
-            raise _unusable(self._path, f"{name} is larger than {MAX_TEXT_BYTES >> 20} MiB")
-        return b"".join(piece for piece, _ in self.chunks(name))
-
-    def text(self, name: str) -> str:
-        return self.read(name).decode("utf-8-sig", errors="replace")
 
 
 def load(path: Path) -> Wheel:
@@ -124,34 +156,39 @@ def load(path: Path) -> Wheel:
         size = path.stat().st_size
         members = _members(path, size, archive.zip.infolist())
         dist_info = _dist_info(path, name, members)
-        metadata = _metadata(path, name, version, archive.read(f"{dist_info}/METADATA"))
-        recorded = HeaderParser().parsestr(archive.text(f"{dist_info}/WHEEL")).get_all("Tag", [])
-        entry_points = f"{dist_info}/entry_points.txt"
+        listing = f"{dist_info}/entry_points.txt"
+        try:
+            fields, requirements = metadata.parse(archive.headers(f"{dist_info}/METADATA"))
+            text = archive.text(listing, MAX_HEADER_BYTES) if listing in members else ""
+            entry_points = metadata.entry_points(text)
+        except ValueError as error:
+            raise _unusable(path, str(error)) from error
+        stated = canonicalize_name(fields["name"]), Version(fields["version"])
+        if stated != (name, version):
+            raise _unusable(path, f"Its METADATA is that of {stated[0]} {stated[1]}")
         return Wheel(
             path=path,
             size=size,
             name=name,
             version=version,
             tags=tags,
-            recorded_tags=frozenset(str(tag).strip() for tag in recorded),
-            requirements=_requirements(path, metadata.get("requires_dist", [])),
-            extras=tuple(map(canonicalize_name, metadata.get("provides_extra", []))),
-            entry_points=_entry_points(
-                path, archive.text(entry_points) if entry_points in members else ""
-            ),
-            metadata=metadata,
+            recorded_tags=metadata.tags(archive.headers(f"{dist_info}/WHEEL")),
+            requirements=requirements,
+            extras=tuple(map(canonicalize_name, fields.get("provides_extra", []))),
+            entry_points=entry_points,
+            metadata=fields,
             dist_info=dist_info,
             members=members,
         )
 
 
 def _unusable(path: Path, problem: str, remedy: str = _REMEDY) -> FormatError:
-    return FormatError(f"{path} is not a usable wheel. {problem[:500]}.", remedy)
+    return FormatError(f"{str(path)[:500]} is not a usable wheel. {problem[:500]}.", remedy)
 
 
 @contextmanager
 def _archive(path: Path) -> Iterator[Archive]:
-    if not path.is_file():  # opening a pipe would wait for ever
+    if not os.path.isfile(path):  # opening a pipe would wait for ever
         raise _unusable(path, "There is no such file", "Check the path.")
     try:
         file = _File(io.FileIO(path))
@@ -169,6 +206,10 @@ def _members(path: Path, size: int, entries: list[zipfile.ZipInfo]) -> dict[str,
     members = {}
     for entry in entries:
         name = entry.filename
+        if re.search(r"[\0\r\n]", entry.orig_filename):  # no RECORD or file system holds these
+            raise _unusable(
+                path, f"The member {entry.orig_filename!r} has NUL or a line break in its name"
+            )
         parts = re.split(r"[/\\]", entry.orig_filename)
         if ".." in parts or not parts[0] or re.match(r"[A-Za-z]:", name):
             raise _unusable(path, f"The member {name!r} would be written outside its folder")
@@ -213,41 +254,3 @@ def _dist_info(path: Path, name: str, members: dict[str, Member]) -> str:
         if f"{folder}/{required}" not in members:
             raise _unusable(path, f"It has no {folder}/{required}")
     return folder
-
-
-def _metadata(path: Path, name: str, version: Version, data: bytes) -> RawMetadata:
-    metadata, unparsed = parse_email(data)
-    if "requires-dist" in unparsed:
-        raise _unusable(path, "Requires-Dist in its METADATA is not UTF-8")
-    try:
-        stated = canonicalize_name(metadata["name"]), Version(metadata["version"])
-    except (KeyError, ValueError) as error:
-        raise _unusable(path, "Its METADATA has no valid Name and Version") from error
-    if stated != (name, version):
-        raise _unusable(path, f"Its METADATA is that of {stated[0]} {stated[1]}")
-    return metadata
-
-
-def _requirements(path: Path, lines: list[str]) -> tuple[Requirement, ...]:
-    if len(lines) > MAX_REQUIREMENTS or sum(map(len, lines)) > 100 * MAX_REQUIREMENTS:
-        raise _unusable(
-            path, f"It has more than {MAX_REQUIREMENTS:,} requirements, or 1 MB of them"
-        )
-    found = []
-    for line in lines:
-        try:
-            found.append(Requirement(line))
-            str(found[-1])  # recurses deeper than parsing does
-        except (ValueError, RecursionError) as error:
-            raise _unusable(path, f"Its METADATA has an invalid requirement, {line!r}") from error
-    return tuple(found)
-
-
-def _entry_points(path: Path, text: str) -> dict[str, dict[str, str]]:
-    parser = configparser.RawConfigParser(delimiters=("=",), strict=False)
-    parser.optionxform = str  # type: ignore[assignment, method-assign]
-    try:
-        parser.read_string("\n".join(line.strip() for line in text.splitlines()))
-    except configparser.Error as error:
-        raise _unusable(path, "Its entry_points.txt is not a valid INI file") from error
-    return {group: dict(parser[group]) for group in parser.sections()}

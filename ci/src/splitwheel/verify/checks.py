@@ -74,7 +74,7 @@ def _check(environment: Environment, run: Run) -> None:
     doctor = f"The doctor (python -m {pair.loader})"
     # Its own patience is too short for an emulator on a busy machine.
     verdict = environment.run("-m", pair.loader, "--timeout=240", what=doctor)
-    _require_success(doctor, verdict)
+    require_success(doctor, verdict)
     run.passed.append("doctor")
 
     if pair.smoke_tests:
@@ -93,7 +93,7 @@ def _chosen(environment: Environment) -> Pair:
         return pair
     what = f"import {pair.chooser}"
     result = environment.run("-c", f"{what}; print({pair.chooser}.variant())", what=what)
-    _require_success(what, result)
+    require_success(what, result)
     together = {item.variant: replace(item, beside=()) for item in (pair, *pair.beside)}
     chosen = together.pop(result.stdout.split()[-1])
     return replace(chosen, beside=tuple(together.values()))
@@ -114,13 +114,13 @@ def _probe(
     answer = environment.folder / "answer.json"
     answer.unlink(missing_ok=True)
     probe = environment.host.path(_PROBE)
-    _require_success(what, environment.run(probe, "request.json", answer.name, what=what))
+    require_success(what, environment.run(probe, "request.json", answer.name, what=what))
     if not answer.exists():
         raise SplitwheelError(f"{what} ended the process instead of returning.")
     return [origins.Loaded(**each) for each in json.loads(answer.read_bytes())]
 
 
-def _require_success(what: str, result: process.Result) -> None:
+def require_success(what: str, result: process.Result) -> None:
     if result.status != 0:
         lines = (result.stdout + result.stderr).strip().splitlines()[-_EXCERPT_LINES:]
         status = process.describe_status(result.status)

@@ -38,7 +38,7 @@ class Gpu:
 
 
 def find(host: Host, scratch: Path) -> Gpu:
-    host = _with_driver(host, scratch / "driver")
+    host = with_driver(host, scratch / "driver")
     command = [str(host.python), "-I", "-c", _ASK_DRIVER, str(resources.BACKEND.parent)]
     answer = host.run(*command, what="Asking NVIDIA's driver")
     if answer.status != 0 or not answer.stdout:
@@ -53,7 +53,7 @@ def find(host: Host, scratch: Path) -> Gpu:
     return Gpu(host, facts["gpus"][0]["name"], int(facts.get("cuda", "0").partition(".")[0]))
 
 
-def _with_driver(host: Host, links: Path) -> Host:
+def with_driver(host: Host, links: Path) -> Host:
     """In many containers only LD_LIBRARY_PATH leads to the driver. Keep that much of it."""
     folders = [Path(entry) for entry in os.environ.get("LD_LIBRARY_PATH", "").split(":") if entry]
     files = {

@@ -4,10 +4,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from splitwheel import policy
 from splitwheel.verify.environment import Environment
+from splitwheel.verify.hosts import Host
 from splitwheel_backend.binary import reader
 from splitwheel_backend.model import driver, names, providers
 
@@ -33,7 +35,7 @@ def problems(environment: Environment, loaded: Sequence[Loaded]) -> list[str]:
     own = [each for each in loaded if each.place == "environment" and each.path in shipped]
     at_import = [entry for entry in pair.manifest["libraries"] if not entry.get("on_demand")]
     return [
-        *_outsiders(environment, loaded, own),
+        *outsiders(environment.host, environment.prefix, loaded, own),
         *(
             f"{path} was not loaded, though the manifest lists it."
             for path in (f"{pair.loader}/{entry['path']}" for entry in at_import)
@@ -43,14 +45,14 @@ def problems(environment: Environment, loaded: Sequence[Loaded]) -> list[str]:
     ]
 
 
-def _outsiders(
-    environment: Environment, loaded: Sequence[Loaded], own: Sequence[Loaded]
+def outsiders(
+    host: Host, prefix: Path, loaded: Sequence[Loaded], own: Sequence[Loaded]
 ) -> Iterator[str]:
-    system = environment.host.platform.system
+    system = host.platform.system
     needed_by = {
         providers.library_key(name, system): library.name
         for library in own
-        for name in _needed(environment, library)
+        for name in _needed(system, prefix / library.path)
     }
     for library in loaded:
         name = providers.library_key(library.name, system)
@@ -103,8 +105,8 @@ def identity(name: str) -> str:
     return re.sub(r"(\.so\.\d+)[.\d]*$", r"\1", name)
 
 
-def _needed(environment: Environment, library: Loaded) -> tuple[str, ...]:
+def _needed(system: str, library: Path) -> tuple[str, ...]:
     # macOS names dependencies by path, so one that is already loaded cannot stand in for another.
-    if environment.host.platform.system == "darwin":
+    if system == "darwin":
         return ()
-    return reader.read_path(environment.prefix / library.path).needed
+    return reader.read_path(library).needed

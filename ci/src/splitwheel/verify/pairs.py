@@ -143,7 +143,7 @@ def find(files: Sequence[Path], *, library_alone: bool = False) -> tuple[list[Pa
     if not pairs:
         raise InputError(
             f"No pair is among these wheels: {_names(wheels)}.",
-            "A library wheel holds PACKAGE/_manifest.py. To check other wheels: splitwheel audit",
+            "A library wheel holds PACKAGE/_manifest.py. To import another wheel, name its file.",
         )
     order = list(platforms.PLATFORMS.values())
     return sorted(pairs, key=lambda pair: (order.index(pair.platform), pair.title)), others

@@ -43,7 +43,9 @@ def test_json_html_and_markdown_from_one_run(tmp_path):
     assert "Hopper" in parsed.text
     assert not parsed.tags & {"script", "link", "img"}
     assert re.fullmatch(
-        r"earlier\n\n(\|.*\|\n){4}\nAudit of 2 wheels: 1 error.*\n", summary.read_text()
+        r"earlier\n\n\| Verdict.*\n.*\n(\| \*\*loads.*\n){2}\n"
+        r"(\|.*\|\n){4}\nAudit of 2 wheels: 1 error.*\n",
+        summary.read_text(),
     )
 
 
@@ -99,5 +101,5 @@ def test_the_grid_is_whole_in_a_narrow_terminal(capsys, monkeypatch, width):
 
 def test_every_code_is_documented_and_tested():
     docs = (support.ROOT / "docs/splitwheel/reference/audit.md").read_text()
-    tests = "".join(each.read_text() for each in support.ROOT.glob("ci/tests/*/audit/*.py"))
+    tests = "".join(each.read_text() for each in support.ROOT.glob("ci/tests/**/test_*.py"))
     assert [code for code in rules.CODES if f"`{code}`" not in docs or code not in tests] == []

@@ -4,10 +4,12 @@ import io
 
 import pytest
 
+from splitwheel.audit import gpus, run
 from splitwheel.errors import InputError
 from splitwheel_backend.binary import elf
 from support.auditing import (
     audit,
+    environment_with,
     gpu_library,
     gpu_object,
     library,
@@ -164,3 +166,34 @@ def test_ptx_gives_away_the_major_when_cudart_is_not_linked(tmp_path):
     files = {"demo/libdemo.so": library("libdemo.so", " ".join(static), links=(("0.o", wide()),))}
     assert verdicts(audit(make_wheel(tmp_path, "demo-cu11", files))) == {"error cuda-mismatch"}
     assert not audit(make_wheel(tmp_path, "demo-cu12", files)).findings
+
+
+def test_kernels_for_newer_gpus_in_a_library_that_asks_which_gpu_it_has(tmp_path):
+    asking = "void *ask = (void *)cudaDeviceGetAttribute;"
+    objects = (wide(), narrow(), gpu_object("sm_80", source=asking))
+    assert UNSUPPORTED in verdicts(audit(wheel_of(tmp_path, *objects[:2]), gpu="7.5"))
+    path = wheel_of(tmp_path, *objects)
+    assert verdicts(audit(path, gpu="7.5")) == {"warning gpu-unsupported", NO_PTX}
+    assert UNSUPPORTED in verdicts(audit(path, gpu="9.0"))
+
+
+def test_what_a_release_lost_since_the_baseline(tmp_path):
+    old = wheel_of(tmp_path / "old", wide())
+    packed = gpu_object("sm_80", "-Xfatbin=-compress-all", "--compress-mode=size")
+    changes = audit(wheel_of(tmp_path, packed), baseline=old).wheels[0].baseline.changes
+    assert "GPUs lost: 7.5, 9.0, 10.0, 10.3, 12.0 and 12.1." in changes
+    assert "The driver floor rose from 525.60.13 to 550.54.14." in changes
+
+
+def test_an_environment_names_what_cannot_use_the_machine(tmp_path):
+    files = {"old/libold.so": gpu_library(narrow())}
+    wheels = [wheel_of(tmp_path, wide()), make_wheel(tmp_path, "old", files)]
+    python = environment_with(tmp_path / "venv", *wheels)
+
+    def named(gpu, driver, code):
+        report = run.audit_environment(python, gpus.Machine.parse(gpu, driver))
+        return {f.wheel.partition("-")[0] for f in report.findings if f.code == code}
+
+    assert named("9.0", "580", "gpu-unsupported") == {"old"}
+    assert named("8.0", "580", "driver-too-old") == set()
+    assert named("8.0", "470", "driver-too-old") == {"demo", "old"}

@@ -1,4 +1,4 @@
-"""Build paths (which must fail the audit), tags, copies and shared paths."""
+"""Build paths (which fail only a project's own wheels), tags, copies and shared paths."""
 
 from importlib import resources
 
@@ -10,6 +10,7 @@ from support.auditing import (
     audit,
     extension,
     library,
+    make_project,
     make_wheel,
     needing,
     said,
@@ -21,8 +22,8 @@ from support.auditing import (
     ("flag", "expected"),
     [
         ("-Wl,-rpath,$ORIGIN/../lib:${ORIGIN}", set()),
-        ("-Wl,-rpath,$ORIGIN:/home/me/build/lib", {"error absolute-rpath"}),
-        ("-Wl,--disable-new-dtags,-rpath,/opt/conda/lib", {"error absolute-rpath"}),
+        ("-Wl,-rpath,$ORIGIN:/home/me/build/lib", {"warning absolute-rpath"}),
+        ("-Wl,--disable-new-dtags,-rpath,/opt/conda/lib", {"warning absolute-rpath"}),
         ("-Wl,-rpath,/usr/lib64", {"warning absolute-rpath"}),
         ("-Wl,-rpath,lib", {"warning absolute-rpath"}),
     ],
@@ -32,34 +33,30 @@ def test_search_paths(tmp_path, flag, expected):
     assert verdicts(audit(make_wheel(tmp_path, files=files))) == expected
 
 
-@pytest.mark.parametrize(("path", "severity"), [("/opt/b/lib", "warning"), ("/tmp/b/lib", "error")])
-def test_a_stale_path_in_an_optional_library(tmp_path, path, severity):
-    other = needing(soname="libother.so", flags=(f"-Wl,-rpath,{path}",))
-    files = {"demo/libdemo.so": needing(), "demo/libother.so": other}
-    assert verdicts(audit(make_wheel(tmp_path, files=files))) == {f"{severity} absolute-rpath"}
-
-
 @pytest.mark.parametrize(
-    ("file", "text", "severity"),
+    ("file", "text", "leaks"),
     [
-        ("demo.pc", "prefix=/tmp/build/install", "error"),
-        ("demo.pc", "Cflags: -I${includedir} -I/home/me/src", "error"),
-        ("demo.pc", "Libs: -Wl,-rpath,/home/me/lib -ldemo", "error"),
-        ("demo.pc", "prefix=C:/build/install", "error"),
-        ("demo.pc", "prefix=/usr/local", "warning"),
-        ("demo.pc", "prefix=${pcfiledir}/../..\nURL: https://example.org/x\n# /tmp/x", None),
-        ("demo-targets.cmake", '  IMPORTED_LOCATION_RELEASE "/tmp/b/libdemo.so"', "error"),
-        ("demo-targets.cmake", '  INTERFACE_LINK_LIBRARIES "m;/opt/c/libcudart.so"', "error"),
-        ("demoConfig.cmake", "set(DEMO_INCLUDE_DIR /home/me/include)", "error"),
-        ("demoConfig.cmake", 'set(FLAGS "/Zc:preprocessor" /W4)', None),
-        ("demo-targets.cmake", '  IMPORTED_LOCATION "${_IMPORT_PREFIX}/lib/libdemo.so"', None),
-        ("demo-targets.cmake", 'if(_IMPORT_PREFIX STREQUAL "/")', None),
-        ("FindThing.cmake", 'set(HINTS "/opt/thing/lib")', None),
+        ("demo.pc", "prefix=/tmp/build/install", True),
+        ("demo.pc", "Cflags: -I${includedir} -I/home/me/src", True),
+        ("demo.pc", "Libs: -Wl,-rpath,/home/me/lib -ldemo", True),
+        ("demo.pc", "prefix=C:/build/install", True),
+        ("demo.pc", "prefix=/usr/local", True),
+        ("demo.pc", "prefix=${pcfiledir}/../..\nURL: https://example.org/x\n# /tmp/x", False),
+        ("demo-targets.cmake", '  IMPORTED_LOCATION_RELEASE "/tmp/b/libdemo.so"', True),
+        ("demo-targets.cmake", '  INTERFACE_LINK_LIBRARIES "m;/opt/c/libcudart.so"', True),
+        ("demoConfig.cmake", "set(DEMO_INCLUDE_DIR /home/me/include)", True),
+        ("demoConfig.cmake", 'set(FLAGS "/Zc:preprocessor" /W4)', False),
+        ("demo-targets.cmake", '  IMPORTED_LOCATION "${_IMPORT_PREFIX}/lib/libdemo.so"', False),
+        ("demo-targets.cmake", 'if(_IMPORT_PREFIX STREQUAL "/")', False),
+        ("FindThing.cmake", 'set(HINTS "/opt/thing/lib")', False),
     ],
 )
-def test_paths_in_build_files(tmp_path, file, text, severity):
-    report = audit(make_wheel(tmp_path, files={f"demo/lib/cmake/demo/{file}": text}))
-    assert verdicts(report) == ({f"{severity} leaked-path"} if severity else set())
+def test_paths_in_build_files(tmp_path, file, text, leaks):
+    path = make_wheel(tmp_path, files={f"demo/lib/cmake/demo/{file}": text})
+    report, own = audit(path), audit(path, project=make_project(tmp_path / "project"))
+    assert verdicts(report) == ({"warning leaked-path"} if leaks else set())
+    assert verdicts(own) == ({"error leaked-path"} if leaks else set())
+    assert report.wheels[0].verdict.state == "loads"
 
 
 @pytest.mark.parametrize(
@@ -92,7 +89,7 @@ def test_a_renamed_wheel(tmp_path):
     [
         ("libm.so.6", "GLIBC_2.29", "manylinux_2_28", False),
         ("libm.so.6", "GLIBC_2.29", "manylinux_2_29", True),
-        ("libm.so.6", "GLIBC_2.27", "manylinux2014", False),
+        ("libm.so.6", "GLIBC_2.29", "manylinux2014", False),
         ("libstdc++.so.6", "GLIBCXX_3.4.30", "manylinux_2_28", False),
         ("libstdc++.so.6", "GLIBCXX_3.4.22", "manylinux_2_28", True),
     ],
@@ -103,14 +100,6 @@ def test_symbol_versions_beyond_the_tag(tmp_path, soname, version, tag, fits):
     data = library("libdemo.so", "extern int f; int *p = &f;", links=((soname, system),))
     report = audit(make_wheel(tmp_path, files={"d/libdemo.so": data}, tag=f"py3-none-{tag}_x86_64"))
     assert verdicts(report) == (set() if fits else {"error wrong-tag"})
-
-
-def test_a_path_in_a_bundled_cmake_package_only_warns(tmp_path):
-    files = {
-        "demo/cmake/Demo/DemoConfig.cmake": "",
-        "demo/cmake/Other/OtherConfig.cmake": 'set(OTHER_INCLUDE "/tmp/build/include")',
-    }
-    assert verdicts(audit(make_wheel(tmp_path, files=files))) == {"warning leaked-path"}
 
 
 def test_symbolic_links_turned_into_copies(tmp_path):

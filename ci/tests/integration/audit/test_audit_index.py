@@ -1,15 +1,18 @@
 """Requirements and --resolve, against an index on loopback that records what it is asked."""
 
 import os
+import re
 import shutil
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from splitwheel.errors import InputError
+from splitwheel.formats import remote
 from support.auditing import audit, library, make_project, make_wheel, needing, said, verdicts
 
 TAG = "py3-none-manylinux_2_28_x86_64"
@@ -17,9 +20,25 @@ TAG = "py3-none-manylinux_2_28_x86_64"
 
 @pytest.fixture
 def index(tmp_path, monkeypatch):
-    asked = set()
+    asked, downloaded = set(), set()
+    state = SimpleNamespace(asked=asked, downloaded=downloaded, answers_ranges=False)
 
     class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            wanted = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
+            if not (wanted and state.answers_ranges):
+                if self.path.endswith(".whl") and self.headers["User-Agent"].startswith("pip"):
+                    downloaded.add(self.path.split("/")[1])
+                super().do_GET()
+                return
+            data = Path(self.translate_path(self.path)).read_bytes()
+            part = data[int(wanted[1]) : int(wanted[2]) + 1]
+            self.send_response(206)
+            self.send_header("Content-Range", f"bytes {wanted[1]}-{wanted[2]}/{len(data)}")
+            self.send_header("Content-Length", str(len(part)))
+            self.end_headers()
+            self.wfile.write(part)
+
         def log_message(self, *_):
             asked.add(self.path.split("/")[1])
 
@@ -35,7 +54,8 @@ def index(tmp_path, monkeypatch):
     monkeypatch.setenv("PIP_NO_CACHE_DIR", "1")
     monkeypatch.setenv("UV_NO_CONFIG", "1")
     monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "uv"))
-    yield SimpleNamespace(publish=publish, asked=asked)
+    state.publish, state.url = publish, f"http://127.0.0.1:{server.server_port}"
+    yield state
     server.shutdown()
     server.server_close()
     shutil.rmtree(tmp_path / "uv", ignore_errors=True)
@@ -54,7 +74,9 @@ def test_a_requirement_is_downloaded(index):
 
 
 @pytest.mark.parametrize(
-    "text", ["libdemo", "Demo_CU12==1.0", "libdemo-cpu", "a @ file:///a", "./a/b", ""]
+    "text",
+    ["libdemo", "Demo_CU12==1.0", "libdemo-cpu", "a @ file:///a", "./a/b", "", "a==" + "1" * 5000],
+    ids=lambda text: text[:20],
 )
 def test_what_is_never_looked_up(index, tmp_path, text):
     with pytest.raises(InputError):
@@ -62,9 +84,14 @@ def test_what_is_never_looked_up(index, tmp_path, text):
     assert not index.asked
 
 
-def test_a_release_folder_that_is_missing_is_no_package_name(index):
+@pytest.mark.parametrize(
+    ("text", "release"),
+    [("thing", True), ("dist", False), ("wheelhouse", False), ("dist-cu12", False), ("out", False)],
+)
+def test_a_folder_that_is_missing_is_no_package_name(index, tmp_path, monkeypatch, text, release):
+    monkeypatch.chdir(tmp_path)
     with pytest.raises(InputError, match="no file or folder"):
-        audit("no-such-dist", release=True)
+        audit(text, release=release)
     assert not index.asked
 
 
@@ -116,3 +143,57 @@ def test_resolve_asks_neither_for_siblings_nor_for_the_projects_names(index, tmp
 def test_a_requirement_that_the_index_lacks(index, tmp_path):
     report = audit(user(tmp_path, "libx.so", "absent"), resolve=True)
     assert verdicts(report) == {"warning unresolved-requirement", "warning undeclared-library"}
+
+
+def test_a_requirement_is_resolved_by_default_and_only_what_matters_is_downloaded(index, tmp_path):
+    index.answers_ranges = True
+    index.publish("plots", {"plots/libplots.so": library("libplots.so")})
+    index.publish("framework", {"framework/libx.so": library("libx.so")})
+    requires = ["plots", "framework==1.0", "libdemo-cpu"]
+    index.publish("user", {"user/libuser.so": needing("libx.so")}, requires=requires)
+    report = audit("user", project=make_project(tmp_path / "project"))
+    assert report.wheels[0].verdict.state == "loads"
+    assert index.downloaded == {"user", "framework"}
+    assert index.asked == {"user", "framework", "plots"}
+    assert audit("user", resolve=False).wheels[0].verdict.state == "unknown"
+
+
+def test_a_listing_shows_that_nothing_supplies_a_library_and_that_one_is_vendored(index, tmp_path):
+    index.answers_ranges = True
+    index.publish("plots", {"plots/libplots.so": library("libplots.so")})
+    files = {"user/libuser.so": needing("libx.so"), "user.libs/libplots-0123abcd.so": needing()}
+    report = audit(make_wheel(tmp_path, "user", files, requires=["plots"]), resolve=True)
+    assert verdicts(report) == {"error undeclared-library", "warning duplicate-library"}
+    assert (report.wheels[0].verdict.state, index.downloaded) == ("fails", set())
+
+
+@pytest.mark.parametrize("count", [1, 3000])
+def test_listing_a_remote_wheel(index, count):
+    files = {f"thing/{number:060}.py": "" for number in range(count)}
+    url = f"{index.url}/thing/{index.publish('thing', files).name}"
+    assert remote.names(url) is None
+    index.answers_ranges = True
+    assert {name for name in remote.names(url) if name.startswith("thing/")} == set(files)
+
+
+def test_a_requirements_file_is_judged_as_one_environment(index, tmp_path):
+    index.publish("first-cu12", {"shared/a.py": "1", "first/libfirst.so": needing()})
+    index.publish("second", requires=["third-cu13"])
+    for version in ("1.0", "2.0"):
+        files = {"shared/a.py": "2", "third/libthird.so": needing()}
+        index.publish("third-cu13", files, version=version)
+    (tmp_path / "base.txt").write_text("first-cu12==1.0 \\\n --hash=sha256:00  # pinned\n")
+    (tmp_path / "limits.txt").write_text("third-cu13<2\n")
+    file = tmp_path / "requirements.txt"
+    file.write_text("-r base.txt\n-c limits.txt\n\nsecond\nabsent; sys_platform == 'win32'\n")
+    report = audit(file)
+    assert [wheel.version for wheel in report.wheels] == ["1.0"] * 3
+    assert verdicts(report) == {"error path-conflict", "warning mixed-cuda"}
+
+
+@pytest.mark.parametrize("line", ["-e .", "a @ file:///a", "demo-cpu", "-r requirements.txt", "#"])
+def test_a_requirements_file_that_is_refused(index, tmp_path, line):
+    (tmp_path / "requirements.txt").write_text(line)
+    with pytest.raises(InputError):
+        audit(tmp_path / "requirements.txt", project=make_project(tmp_path / "project"))
+    assert not index.asked

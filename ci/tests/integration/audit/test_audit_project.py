@@ -78,7 +78,9 @@ def test_waivers(tmp_path, scope, is_waived):
     files = {"a/demo.pc": "prefix=/tmp/build"}
     (finding,) = audit(library_wheel(tmp_path, files), project=project).findings
     assert (finding.severity, finding.waived) == (("note", "why") if is_waived else ("error", None))
-    assert audit(make_wheel(tmp_path, "other", files), project=project).errors == 1
+    assert verdicts(audit(make_wheel(tmp_path, "other", files), project=project)) == {
+        "warning leaked-path"
+    }
 
 
 def test_a_waiver_for_an_unknown_code(tmp_path):

@@ -66,7 +66,7 @@ def test_bitsandbytes_0_50():
     assert len(files(report, "absolute-rpath")) == 13
     assert "only PTX is in __nv_relfatbin" in said(report, "no-forward-ptx")
     assert "libbitsandbytes_cpu.so: Needs libgomp.so.1" in said(report, "undeclared-library")
-    assert {each.code for each in report.findings if each.severity == "error"} == {"absolute-rpath"}
+    assert report.errors == 0
 
 
 def test_rmm():

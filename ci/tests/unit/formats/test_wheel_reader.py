@@ -1,4 +1,5 @@
 import os
+import tracemalloc
 import zipfile
 from contextlib import suppress
 
@@ -34,6 +35,13 @@ def test_reads_name_requirements_and_entry_points(tmp_path):
         ({"a\\..\\..\\x": ""}, "outside"),
         ({"/x": ""}, "outside"),
         ({"C:/x": ""}, "outside"),
+        ({"a\nb": ""}, "line break"),
+        ({f"{INFO}/METADATA": f"Name: demo\nVersion: {'1' * 5000}\n"}, "no valid Name"),
+        (
+            {f"{INFO}/METADATA": f"Name: demo\nVersion: 1.0\nRequires-Dist: a>{'1' * 5000}"},
+            "invalid",
+        ),
+        ({f"{INFO}/METADATA": "Name: demo\nVersion: 1.0\n" + "a:\n" * 10**6}, "is larger"),
         ({f"{INFO}/METADATA": None}, "has no"),
         ({f"{INFO}/WHEEL": None}, "has no"),
         ({f"{INFO}/METADATA": b"\xff\0garbage"}, "no valid Name"),
@@ -98,13 +106,14 @@ def test_refuses_what_inflates_enormously(tmp_path, members):
         ("MAX_MEMBER_BYTES", 999, "inflates"),
         ("MAX_TOTAL_BYTES", 999, "inflates"),
         ("MAX_TEXT_BYTES", 100, "directory"),
-        ("MAX_TEXT_BYTES", 999, "METADATA is larger"),
-        ("MAX_REQUIREMENTS", 1, "requirements"),
+        ("MAX_HEADER_BYTES", 999, "METADATA is larger"),
+        ("MAX_HEADER_LINES", 4, "METADATA is larger"),
+        ("metadata.MAX_REQUIREMENTS", 1, "requirements"),
     ],
 )
 def test_each_limit_trips(tmp_path, monkeypatch, limit, value, words):
     path = make_wheel(tmp_path, files={"x": ""}, requires="ab", metadata=f"Summary: {'x' * 999}\n")
-    monkeypatch.setattr(wheel, limit, value)
+    monkeypatch.setattr(f"splitwheel.formats.wheel.{limit}", value)
     with pytest.raises(FormatError, match=words):
         wheel.load(path)
 
@@ -130,3 +139,27 @@ def test_fuzzed_wheels_are_read_truly_or_refused(tmp_path, changes):
     with suppress(FormatError):
         assert audit(path).wheels[0].bytes == len(data)
         assert list(map(str, wheel.load(path).requirements)) == ["a>1"]
+
+
+def test_refuses_a_name_that_starts_with_nul(tmp_path):
+    path = make_wheel(tmp_path, files={"#name": ""})
+    path.write_bytes(path.read_bytes().replace(b"#name", b"\0name"))
+    with pytest.raises(FormatError, match="NUL"):
+        wheel.load(path)
+
+
+def test_a_huge_description_takes_no_memory(tmp_path):
+    path = make_wheel(tmp_path, metadata="Requires-Dist: a\n" + "\n" * 30_000_000)
+    tracemalloc.start()
+    try:
+        assert list(map(str, wheel.load(path).requirements)) == ["a"]
+        assert tracemalloc.get_traced_memory()[1] < 5_000_000
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_million_blanks_in_entry_points(tmp_path):
+    """In quadratic time, this would take over an hour."""
+    text = f"[scripts]\na{' ' * 10**6}b = c:d\n"
+    read = wheel.load(make_wheel(tmp_path, files={f"{INFO}/entry_points.txt": text}))
+    assert list(read.entry_points["scripts"].values()) == ["c:d"]

@@ -1,0 +1,198 @@
+"""The one answer for each wheel, and what changed since a baseline."""
+
+import json
+import sys
+
+import pytest
+
+import support
+from splitwheel.audit import views
+from support.auditing import (
+    LINUX,
+    audit,
+    extension,
+    library,
+    make_wheel,
+    needing,
+    said,
+    verdicts,
+)
+
+CUDART = "nvidia-cuda-runtime-cu12"
+IMPORTS = {"demo/__init__.py": "from . import _core"}
+
+
+def verdict_of(folder, files, **options):
+    return audit(make_wheel(folder, files=files, **options)).wheels[0].verdict
+
+
+@pytest.mark.parametrize(
+    ("needed", "requires", "state", "install"),
+    [
+        ("libz.so.1", [], "loads", []),
+        ("libcudart.so.12", [CUDART], "loads", []),
+        ("libcudart.so.12", [], "needs", [f"pip install {CUDART}"]),
+        ("libcudart.so.12", [f"{CUDART}; extra == 'gpu'"], "needs", ["pip install 'demo[gpu]'"]),
+        ("libX11.so.6", [], "needs", ["apt-get install libx11-6"]),
+        ("libgomp.so.1", [], "needs", ["apt-get install libgomp1"]),
+        ("libcuda.so.1", [], "needs", []),
+        ("libgone.so", ["numpy"], "fails", []),
+        ("libgone.so", ["framework"], "unknown", []),
+    ],
+)
+def test_the_verdict_follows_from_what_supplies_a_library(
+    tmp_path, needed, requires, state, install
+):
+    verdict = verdict_of(tmp_path, {"demo/libdemo.so": needing(needed)}, requires=requires)
+    assert (verdict.state, verdict.install) == (state, install)
+    assert (needed in verdict.reason) == (state != "loads")
+    assert bool(verdict.needs) == (state in ("needs", "fails"))
+
+
+@pytest.mark.parametrize(
+    ("needed", "requires", "state"),
+    [
+        ("libmpi.so.40", [], "loads"),
+        ("libcuda.so.1", [], "loads"),
+        ("libmpi.so.40", ["framework"], "unknown"),
+        ("libcudart.so.12", [], "needs"),
+        ("libcudart.so.12", [f"{CUDART}; extra == 'gpu'"], "needs"),
+    ],
+)
+def test_a_plug_in_counts_if_it_is_untraced_or_the_only_way_to_a_gpu(
+    tmp_path, needed, requires, state
+):
+    files = {**IMPORTS, "demo/_core.so": extension("_core"), "demo/libplug.so": needing(needed)}
+    assert verdict_of(tmp_path, files, requires=requires).state == state
+
+
+def test_a_guarded_import_of_code_that_never_loads(tmp_path):
+    source = "try:\n from . import _core\nexcept ImportError:\n pass"
+    files = {"demo/__init__.py": source, "demo/_core.so": extension("_core", "libgone.so")}
+    assert verdict_of(tmp_path, files).state == "needs"
+
+
+@pytest.mark.parametrize(
+    ("search_path", "state"),
+    [("$ORIGIN/../nvidia/cuda_runtime/lib", "loads"), ("$ORIGIN", "needs")],
+)
+def test_a_required_library_must_also_be_found(tmp_path, search_path, state):
+    flags = (f"-Wl,-rpath,{search_path}",)
+    module = needing("libcudart.so.12", soname=None, source="int PyInit__core;", flags=flags)
+    files = {**IMPORTS, "demo/_core.so": module}
+    assert verdict_of(tmp_path, files, requires=[CUDART]).state == state
+
+
+@pytest.mark.parametrize(
+    ("abi", "suffixes", "state"),
+    [
+        ("cp312", ["cpython-312-x86_64-linux-gnu"], "loads"),
+        ("cp312", ["cpython-311-x86_64-linux-gnu"], "fails"),
+        ("cp312", ["cpython-312-x86_64-linux-gnu", "cpython-311-x86_64-linux-gnu"], "loads"),
+        ("cp314t", ["cpython-314-x86_64-linux-gnu"], "fails"),
+        ("cp314t", ["abi3"], "fails"),
+    ],
+)
+def test_a_module_for_another_python(tmp_path, abi, suffixes, state):
+    files = {f"demo/_core.{suffix}.so": extension("_core") for suffix in suffixes}
+    files |= {**IMPORTS, "demo/_other.so": extension("_other")}
+    tag = LINUX.replace("py3-none", f"{abi.rstrip('t')}-{abi}")
+    assert verdict_of(tmp_path, files, tag=tag).state == state
+
+
+def test_what_cannot_be_traced_is_unknown(tmp_path):
+    mach_o = {"demo/libdemo.dylib": b"\xcf\xfa\xed\xfe" + bytes(100)}
+    assert verdict_of(tmp_path, mach_o, tag="py3-none-macosx_11_0_arm64").state == "unknown"
+    assert verdict_of(tmp_path, {"demo/__init__.py": "CDLL('libzbar.so.0')"}).state == "unknown"
+    assert verdict_of(tmp_path, {"demo/__init__.py": "x = 1"}).state == "loads"
+
+
+def test_a_thin_wheel_shares_the_fate_of_its_library(tmp_path):
+    thin = make_wheel(tmp_path, files={"demo/__init__.py": ""}, requires=["libdemo==1.0"])
+    broken = make_wheel(tmp_path, "libdemo", {"libdemo/libdemo.so": needing("libgone.so")})
+    assert [wheel.verdict.state for wheel in audit(thin, broken).wheels] == ["fails", "fails"]
+    assert audit(thin).wheels[0].verdict.state == "unknown"
+
+
+def test_strict_fails_on_anything_but_loads_and_the_verdict_comes_first(tmp_path):
+    path = make_wheel(tmp_path, files={"demo/libdemo.so": needing("libGL.so.1")})
+    lenient = support.splitwheel("audit", path, cwd=tmp_path)
+    assert lenient.stdout.startswith("needs")
+    assert "apt-get install libgl1" in lenient.stdout
+    strict = support.splitwheel("audit", path, "--strict", "--json", cwd=tmp_path, check=False)
+    assert strict.returncode == 1
+    assert json.loads(strict.stdout)["wheels"][0]["verdict"]["needs"] == [
+        "libGL.so.1: apt-get install libgl1"
+    ]
+    page = views.html(audit(path))
+    assert page.index("<h1>demo 1.0") < page.index("libgl1") < page.index("Findings")
+
+
+@pytest.mark.parametrize(
+    ("requires", "expected"),
+    [([], {"note dlopen-library"}), (["nvidia-cublas-cu12; extra == 'blas'"], set())],
+)
+def test_nvidias_libraries_that_are_named_for_dlopen(tmp_path, requires, expected):
+    source = 'const char *names[] = {"libcublas.so.12", "libcuda.so.1", "libother.so"};'
+    files = {"demo/libdemo.so": needing(source=source)}
+    report = audit(make_wheel(tmp_path, files=files, requires=requires))
+    assert (verdicts(report), report.wheels[0].verdict.state) == (expected, "loads")
+    assert not expected or "It names libcublas.so.12, probably" in said(report, "dlopen-library")
+
+
+def test_a_vendored_copy_of_a_library_of_nvidias_that_is_required(tmp_path):
+    files = {"demo.libs/libcudart-0123abcd.so.12.4": library("libcudart-0123abcd.so.12.4")}
+    assert not audit(make_wheel(tmp_path, files=files)).findings
+    report = audit(make_wheel(tmp_path, files=files, requires=[CUDART]))
+    assert verdicts(report) == {"warning duplicate-library"}
+
+
+def test_changes_since_a_baseline(tmp_path):
+    def release(version, source, glibc, requires):
+        files = {"demo/libdemo.so": needing(source=source)}
+        tag = f"py3-none-manylinux_2_{glibc}_x86_64"
+        folder = tmp_path / version
+        return make_wheel(folder, "demo", files, version=version, tag=tag, requires=requires)
+
+    old = release("1.0", "int kept, dropped;", 17, ["numpy>=1"])
+    new = release("2.0", "int kept, added;", 28, ["numpy>=2", "rich", "pytest; extra == 'test'"])
+    report = audit(new, make_wheel(tmp_path, "other"), baseline=old.parent)
+    size, *changes = report.wheels[0].baseline.changes
+    assert size.startswith("Size: ")
+    assert changes == [
+        "The glibc floor rose from 2.17 to 2.28.",
+        "Exports removed from libdemo: dropped.",
+        "Requirements added: rich.",
+    ]
+    assert verdicts(report) == {"warning regression", "note not-analysed"}
+    assert "- The glibc floor rose from 2.17 to 2.28." in views.markdown(report)
+    assert not audit(new, baseline=new).findings
+
+
+def test_work_grows_with_the_number_of_wheels_and_not_with_its_square(tmp_path):
+    def calls(count):
+        files = {"tests/__init__.py": "", "libplug.so": needing("libgone.so")}
+        for number in range(count):
+            make_wheel(tmp_path / str(count), f"w{number}", files, requires=["w0"])
+        made = []
+        sys.setprofile(lambda frame, event, _: event == "call" and made.append(None))
+        try:
+            audit(tmp_path / str(count))
+        finally:
+            sys.setprofile(None)
+        return len(made)
+
+    calls(1)  # fills the caches
+    assert calls(100) < 11 * calls(10)
+
+
+def test_of_several_modules_that_cannot_load_the_curable_one_decides(tmp_path):
+    files = {
+        "demo/a.so": extension("a", "libmpi.so.12"),
+        "demo/b.so": extension("b", "libmpi.so.40"),
+    }
+    verdict = verdict_of(tmp_path, files)
+    assert (verdict.state, verdict.install) == ("needs", ["apt-get install openmpi-bin"])
+    assert (
+        verdict_of(tmp_path, files | {"demo/b.so": extension("b", "libgone.so")}).state == "fails"
+    )
