@@ -56,6 +56,13 @@ def test_a_requirement_is_never_lost_in_silence(project, old, new, message):
         requirements.of(build_of(project))
 
 
+def test_a_key_that_overrides_a_merged_one_is_no_repeat(project):
+    anchored = '&merged {<<: {cuda: "10.*"}, cuda: "12.*"}'
+    project.replace("dependencies.yaml", '{cuda: "12.*"}', anchored)
+    project.replace("dependencies.yaml", '{cuda: "13.*"}', '{<<: *merged, cuda: "13.*"}')
+    assert requirements.of(build_of(project, "cu13")).run == ["nvidia-cuda-runtime<14,>=13.0"]
+
+
 def test_a_list_that_was_generated_for_another_variant_loses_nothing(project):
     listed = 'dependencies = ["nvidia-cuda-runtime>=13.0,<14", "idna"]\ndynamic ='
     project.replace("libbad/pyproject.toml", "dynamic =", listed)

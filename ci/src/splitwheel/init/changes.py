@@ -35,6 +35,8 @@ class _Journal(pydantic.BaseModel, ser_json_bytes="base64", val_json_bytes="base
 
 def apply(changes: Mapping[Path, bytes | None]) -> None:
     """Write each file, or remove it for None. An error or a signal puts everything back."""
+    if not changes:
+        return
     after = {file.absolute(): content for file, content in changes.items()}
     journal = _Journal(
         before={file: _read(file) for file in after},

@@ -26,7 +26,9 @@ _TABLES = re.compile(
 
 
 class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        # Here, since keys that `<<` merges in later may rightly repeat.
+        node = super().compose_mapping_node(anchor)
         seen = set()
         for key, _ in node.value:
             where = f"line {key.start_mark.line + 1}"
@@ -38,7 +40,7 @@ class _Loader(yaml.SafeLoader):
             if key.value in seen:
                 raise yaml.YAMLError(f"the key {key.value!r} on {where} repeats an earlier one.")
             seen.add(key.value)
-        return super().construct_mapping(node, deep)
+        return node
 
 
 @functools.lru_cache(maxsize=1)  # every wheel asks, and checking the schema is slow
