@@ -52,6 +52,8 @@ class Edits:
     def __init__(self, library, outside):
         self.library, self.elsewhere = library, outside
         self.folders = ["first", "second", "third", "last"]
+        for name in self.folders:  # ccache would notice a new folder
+            define(library / name / "unused.h", 0)
         self.env = {"OUTSIDE": outside, "CCACHE_DIR": outside.parent / "ccache"}
 
     def edited(self, value):
