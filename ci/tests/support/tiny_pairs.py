@@ -3,8 +3,10 @@
 import http.server
 import tempfile
 import threading
+import zipfile
 from contextlib import contextmanager
 from functools import cache
+from hashlib import sha256
 from pathlib import Path
 
 import support
@@ -124,9 +126,15 @@ def index(folder):
             name = self.path.strip("/").rpartition("/")[2]
             if name.endswith(".whl"):
                 body = (folder / name).read_bytes()
+            elif name.endswith(".whl.metadata"):
+                with zipfile.ZipFile(folder / name.removesuffix(".metadata")) as archive:
+                    (member,) = (each for each in archive.namelist() if each.endswith("/METADATA"))
+                    body = archive.read(member)
             else:
-                files = [file.name for file in folder.glob(f"{name.replace('-', '_')}-*.whl")]
-                body = "".join(f'<a href="/{file}">{file}</a>' for file in files).encode()
+                link = '<a href="/{0}#sha256={1}" data-core-metadata="true">{0}</a>'
+                files = folder.glob(f"{name.replace('-', '_')}-*.whl")
+                links = (link.format(f.name, sha256(f.read_bytes()).hexdigest()) for f in files)
+                body = "".join(links).encode()
             self.send_response(200 if body else 404)
             self.send_header("Content-Type", "text/html")
             self.send_header("Content-Length", str(len(body)))

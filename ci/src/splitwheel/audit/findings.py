@@ -1,9 +1,11 @@
 """What the audit says: findings, and their grouping for display."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from splitwheel.audit.rules import CODES, SEVERITIES, Rule, Severity, State
+from splitwheel.phrases import listed as listed
+from splitwheel.phrases import readable as readable
 
 
 @dataclass(frozen=True)
@@ -74,19 +76,3 @@ def grouped(findings: Iterable[Finding]) -> list[Group]:
         fixes = list(dict.fromkeys(finding.fix for finding in repeats if not finding.waived))
         groups.append(Group(*key, files, fixes, len(repeats)))
     return groups
-
-
-def listed(names: Iterable[str], limit: int = 6) -> str:
-    """Such as "a, b and 3 more"."""
-    unique: Sequence[str] = list(dict.fromkeys(names))
-    if len(unique) > limit:
-        unique = [*unique[:limit], f"{len(unique) - limit} more"]
-    return " and ".join(filter(None, (", ".join(unique[:-1]), *unique[-1:])))
-
-
-def readable(size: int) -> str:
-    """A number of bytes in decimal units, as PyPI shows them."""
-    for unit, scale in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
-        if size >= scale:
-            return f"{size / scale:.1f} {unit}"
-    return f"{size} B"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from packaging.requirements import Requirement
 
 from splitwheel import wheels as relations
-from splitwheel.audit import gpus, supply
+from splitwheel.audit import floors, gpus, supply
 from splitwheel.audit.findings import Finding, listed
 from splitwheel.audit.linkage import Linkage
 from splitwheel.audit.rules import Rule
@@ -23,6 +23,7 @@ def check(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
         yield from _pin(scanned, declared, linkage, is_linked=declared.name in linked)
         yield from _required_major(scanned, declared, is_linked=declared.name in linked)
     yield from _linked_major(scanned, linkage)
+    yield from floors.check(scanned, linkage)
 
 
 def mismatches(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:

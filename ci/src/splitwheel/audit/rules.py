@@ -86,6 +86,8 @@ class Rule(Enum):
         "A wheel whose library is linked is not pinned exactly")
     ADMITS_NEXT_MAJOR = "loose-pin", _W, _W, (
         "A requirement on CUDA admits the next major")
+    FLOOR_TOO_LOW = "floor-too-low", _W, _E, (
+        "A requirement admits a release of an NVIDIA wheel that lacks an imported function")
     PIN_MISMATCH = "pin-mismatch", _E, _E, (
         "A given wheel does not satisfy another's requirement")
     PIN_MISMATCH_IN_EXTRA = "pin-mismatch", _W, _W, (

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from splitwheel import policy, process, tools
-from splitwheel.build import seal
+from splitwheel.build import openmp, seal
 from splitwheel.build.debug import Debugging
 from splitwheel.errors import CommandError, SplitwheelError
 from splitwheel.formats import wheel as wheel_format
@@ -60,6 +60,7 @@ def repair(
         (result,) = repaired.glob("*.whl")
         if "manylinux" in result.name and not target.platform.is_native:
             result = _retagged(result, target, log)
+        openmp.share(result, target.project.settings.openmp, log)
         origins = [Path(file) for file in _COPIED.findall(said)]
         return seal.seal(
             result,

@@ -63,7 +63,7 @@ def build(
     results = pipeline.build(targets, options, lambda pair: gate(pair, judged), TerminalProgress())
     _print_table(results, folder, cached=not no_cache)
     if verify:
-        verify_and_report([built.wheel for built in results], strict=False)
+        verify_and_report([built.wheel for built in results], loaded, strict=False)
 
 
 def _without_budgets(project: projects.Project) -> projects.Project:

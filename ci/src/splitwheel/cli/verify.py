@@ -18,6 +18,7 @@ from splitwheel.errors import InputError
 
 if TYPE_CHECKING:
     from splitwheel.verify import Report, Run
+    from splitwheel_backend.model.projects import Project
 
 _CELLS = {
     "passed": ("ok", "green"),
@@ -45,29 +46,64 @@ def verify(
         list[Path] | None,
         typer.Option(metavar="DIR", help="More wheels for a REQUIREMENT or a WHEEL. Repeatable."),
     ] = None,
+    test_command: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COMMAND", help='Run the tests too, as in "pytest tests". "" for none.'
+        ),
+    ] = None,
+    test_requires: Annotated[
+        list[str] | None, typer.Option(metavar="REQUIREMENT", help="For the tests. Repeatable.")
+    ] = None,
+    test_extras: Annotated[
+        list[str] | None,
+        typer.Option("--test-extra", metavar="EXTRA", help="For the tests. Repeatable."),
+    ] = None,
+    imports: Annotated[
+        list[str] | None,
+        typer.Option("--import", metavar="MODULE", help="It must import too. Repeatable."),
+    ] = None,
+    constraints: Annotated[
+        list[Path] | None,
+        typer.Option("--constraints", "-c", metavar="FILE", help="For every install. Repeatable."),
+    ] = None,
     as_json: JsonOption = False,
     _verbose: VerboseOption = False,
 ) -> None:
     """Install each pair into clean environments, and run it."""
     from splitwheel import verify as verifier  # here, so that other verbs start sooner
     from splitwheel.cli import verify_ordinary
+    from splitwheel_backend.model import projects
 
+    options = verifier.Options(
+        test_command,
+        test_requires=tuple(test_requires or ()),
+        test_extras=tuple(test_extras or ()),
+        imports=tuple(imports or ()),
+        constraints=tuple(constraints or ()),
+    )
     files, ordinary = verify_ordinary.sort_inputs(inputs)
     if ordinary:
+        if options != verifier.Options():
+            raise InputError(
+                "The test options, --import and --constraints apply to pairs only.",
+                "Leave them out, or give a folder of pairs.",
+            )
         verify_ordinary.verify(
             ordinary, pythons or (), find_links or (), strict=strict, as_json=as_json
         )
         return
     if find_links:
         raise InputError("--find-links does not apply to pairs.", "Set UV_FIND_LINKS for those.")
-    report = verifier.verify(files, pythons or (), TerminalProgress())
+    project = projects.find(Path.cwd())
+    report = verifier.verify(files, pythons or (), TerminalProgress(), options, project)
     conclude(report, strict=strict, as_json=as_json)
 
 
-def verify_and_report(wheels: Sequence[Path], *, strict: bool) -> None:
+def verify_and_report(wheels: Sequence[Path], project: Project, *, strict: bool) -> None:
     from splitwheel import verify as verifier
 
-    conclude(verifier.verify(wheels, (), TerminalProgress()), strict=strict)
+    conclude(verifier.verify(wheels, (), TerminalProgress(), project=project), strict=strict)
 
 
 def conclude(report: Report, *, strict: bool, as_json: bool = False) -> None:
@@ -114,8 +150,13 @@ def _print_details(report: Report) -> None:
     for wheel in report.ignored:
         say("Ignored", "yellow", f"{wheel.path.name}: it is part of no pair.")
     for pair in report.pairs:
-        if pair.thin and not pair.smoke_tests:
+        runs = [run for run in report.runs if run.pair is pair]
+        if any("tests" in run.passed for run in runs):
+            say("Tests:", "bold", f"the test command passed for {pair.title}.")
+        elif pair.thin and not pair.smoke_tests:
             say("Note:", "yellow", f"{pair.title} has no smoke test, so no value was checked.")
+        if any(run.driver_stub for run in runs):
+            say("Note:", "yellow", f"{pair.title} links NVIDIA's driver, and ran on its stub.")
     for name in dict.fromkeys(run.gpu for run in report.runs if run.gpu):
         say("GPU:", "bold", name)
     for reason, runs in _by_reason(report.with_status("skipped")).items():

@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Iterable
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
-from splitwheel.toolkit import pins
+from splitwheel.toolkit import floors, pins
 from splitwheel_backend.model import gpus, nvidia, providers, variants
 from splitwheel_backend.model.names import cuda_major
 
 DEFAULT_VARIANTS = ("cu12", "cu13")
 
+# Comments match first, and give an empty word.
+_WORD = re.compile(rb"//[^\n]*|/\*.*?\*/|(\w+)", re.DOTALL)
 _OLDEST_GPU = 70
 # The newest PTX that every major makes. Later GPUs compile it, and an H100 can test it.
 _PTX = 90
@@ -42,20 +44,30 @@ def is_cuda_library(library: str) -> bool:
     return bool(is_driver or component_of(library))
 
 
-def requirements(variant: str, components: Iterable[str]) -> list[str]:
-    """The run-time wheels, within their majors.
+def named_in(text: str, major: int) -> set[str]:
+    """The components that `text` has as a word or between underscores, as in NCCL_LIBRARY."""
+    words = {word.removeprefix("lib") for word in re.findall(r"[a-z\d]+", text.lower())}
+    return words & pins.components(major).keys() & set(providers.COMPONENTS)
 
-    A math library must be no older than at build time. The runtime may be, and its floor is low
-    because PyTorch pins it exactly; `verify` runs the wheels at that floor.
+
+def names_in(sources: Iterable[Path]) -> frozenset[str]:
+    """The identifiers of C, C++ and CUDA files."""
+    files = (file for file in sources if file.is_file())  # a generated one is not there yet
+    return frozenset(word.decode() for file in files for word in _WORD.findall(file.read_bytes()))
+
+
+def requirements(
+    variant: str, components: Iterable[str], used: frozenset[str] = frozenset()
+) -> list[str]:
+    """The run-time wheels, from the oldest release that has every function in `used`.
+
+    A macro can hide a name. The audit reads what the library really imports, and corrects that.
     """
     major = cuda_major(variant)
     assert major
-    built_with = pins.WHEELS[nvidia.MAJORS[major].toolkit] | pins.SEPARATE_WHEELS[str(major)]
     found = []
-    for component in sorted(built_with.keys() & set(components)):
-        distribution, version = built_with[component][0].split("==")
-        floor = version.split(".")[:3]
-        if component == providers.RUNTIME:
-            floor = floor[:2] if major == 11 else [str(major), "0"]
-        found.append(f"{distribution}>={'.'.join(floor)},<{int(floor[0]) + 1}")
+    for name in pins.components(major).keys() & set(components):
+        provider = providers.of_major(major, "linux")[name]
+        floor = floors.lowest(provider, used).version
+        found.append(f"{provider.distribution}>={floor},<{floor.major + 1}")
     return sorted(found)

@@ -66,8 +66,10 @@ class Variants:
         return {name: value for name, value in merged.items() if name != ARCHITECTURES}
 
     def nvidia(self, variant: str) -> list[str]:
-        components = self.findings.trials[variant].components
-        return cuda.requirements(variant, components) if cuda_major(variant) else []
+        trial = self.findings.trials[variant]
+        if not cuda_major(variant):
+            return []
+        return cuda.requirements(variant, trial.components, trial.survey.names)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,8 @@ from graphlib import TopologicalSorter
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from splitwheel.init import cuda
+
 INSTALL_TARGETS = "SPLITWHEEL_INSTALL_TARGETS"
 
 _HEADERS = {".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl"}
@@ -39,6 +41,7 @@ class Survey:
     separable: list[str]  # targets whose device code is linked
     link_items: list[str]  # what the installed binaries link from outside the project
     compile_flags: set[str]
+    names: frozenset[str]  # the identifiers in its sources, and in the project's headers
     missing: list[Path]  # named by an install rule, but not among the sources
     absolute: list[str]  # install destinations outside the prefix
 
@@ -130,6 +133,10 @@ def read(source: Path, build: Path) -> Survey:
             for fragment in group.get("compileCommandFragments", ())
             for flag in fragment["fragment"].split()
         },
+        names=cuda.names_in(
+            {source / each["path"] for target in used for each in target.get("sources", ())}
+            | {file for file in source.rglob("*") if file.suffix in _HEADERS}
+        ),
         missing=[
             path
             for rule, path in named

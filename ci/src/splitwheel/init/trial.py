@@ -14,7 +14,7 @@ from splitwheel.init.reply import Survey
 from splitwheel.init.request import EVERY_CUDA_VARIANT, Request
 from splitwheel.progress import Progress
 from splitwheel_backend import thin_wheel
-from splitwheel_backend.model import adopted, gpus, platforms
+from splitwheel_backend.model import adopted, gpus, platforms, providers
 from splitwheel_backend.model import variants as known
 from splitwheel_backend.model.builds import LIBRARY_DEFINES
 from splitwheel_backend.model.names import CPU, cuda_major
@@ -136,10 +136,11 @@ class _Bench:
         while True:
             error = self._configure(variant, adjusted | given, provided)
             survey = None if error else reply.read(self.source, self.build)
-            changes = _better_options(reply.cache_of(self.build), survey)
+            variables = reply.cache_of(self.build)
+            changes = _better_options(variables, survey)
             changes |= _without_install_rule(survey, self.request.module) if survey else {}
             changes = {k: v for k, v in changes.items() if k not in {*adjusted, *settled}}
-            lacking = _lacking(error) - provided if error and cuda_major(variant) else set()
+            lacking = _lacking(variant, error, variables) - provided
             if changes or lacking:
                 adjusted |= changes
                 provided |= lacking
@@ -278,10 +279,22 @@ def _forced_architectures(survey: Survey, variant: str, given: Defines) -> list[
     ]
 
 
-def _lacking(error: CommandError) -> set[str]:
-    """Math libraries are large, so a toolkit gets only those that the project turns out to want."""
-    targets = re.findall(r"CUDA::\w+", error.output)
-    return {name for target in targets if (name := cuda.component_of(target))} - {"cudart"}
+def _lacking(
+    variant: str, error: CommandError | None, variables: dict[str, tuple[str, str]]
+) -> set[str]:
+    """NVIDIA's libraries are large, so a toolkit gets only those that the project looks for."""
+    if not (major := cuda_major(variant)):
+        return set()
+    output = error.output if error else ""
+    targets = {cuda.component_of(target) or "" for target in re.findall(r"CUDA::\w+", output)}
+    errors = re.findall(r"(?m)^CMake Error.*\n(?:(?: .*)?\r?\n)*", output)
+    # An optional search fails without a word. CMake's own modules search for every library.
+    searches = [
+        name
+        for name, (_, value) in variables.items()
+        if value.endswith("NOTFOUND") and not re.match(r"CUDA(Toolkit)?_", name)
+    ]
+    return cuda.named_in(" ".join([*targets, *errors, *searches]), major) - {providers.RUNTIME}
 
 
 def _is_about_cuda(error: CommandError) -> bool:

@@ -13,20 +13,34 @@ from splitwheel import cache, process
 from splitwheel.errors import InputError
 from splitwheel.progress import SILENT, Progress
 from splitwheel.verify import checks, hosts, pairs
+from splitwheel.verify.downloads import Downloads
 from splitwheel.verify.environment import Session
+from splitwheel.verify.options import Options
 from splitwheel.verify.pairs import Pair, wheels_in
 from splitwheel.verify.report import Report, Run
 from splitwheel.verify.schedule import Schedule
+from splitwheel_backend.model.projects import Project
 
-__all__ = ["Report", "Run", "check_wheels", "verify", "wheels_in"]
+__all__ = ["Options", "Report", "Run", "check_wheels", "verify", "wheels_in"]
 
 
 def verify(
-    wheels: Sequence[Path], pythons: Sequence[process.Argument] = (), progress: Progress = SILENT
+    wheels: Sequence[Path],
+    pythons: Sequence[process.Argument] = (),
+    progress: Progress = SILENT,
+    options: Options | None = None,
+    project: Project | None = None,
 ) -> Report:
-    """Do every run for the pairs that `wheels` make, on each of `pythons` too."""
+    """Do every run for the pairs that `wheels` make, on each of `pythons` too.
+
+    The settings of `project` apply if the pairs are its own.
+    """
     found, ignored = pairs.find(wheels)
-    return Report(_perform(found, sys.executable, pythons, progress, provision=True), ignored)
+    options = options or Options()
+    if project and any(project.package_of(pair.library.name) for pair in found):
+        options = options.over(project)
+    runs = _perform(found, sys.executable, pythons, progress, options, provision=True)
+    return Report(runs, ignored)
 
 
 def check_wheels(
@@ -40,7 +54,7 @@ def check_wheels(
                 f"{pair.library.path.name} is not for this machine.",
                 "To run it under emulation: splitwheel verify DIR",
             )
-    return Report(_perform(found, python, (), progress, provision=False), ignored)
+    return Report(_perform(found, python, (), progress, Options(), provision=False), ignored)
 
 
 def _perform(
@@ -48,14 +62,22 @@ def _perform(
     python: process.Argument,
     more_pythons: Sequence[process.Argument],
     progress: Progress,
+    options: Options,
     *,
     provision: bool,
 ) -> list[Run]:
     usual, *more = map(hosts.native, (python, *more_pythons))
     # In the cache rather than /tmp, so that uv can link NVIDIA's large files instead of copying.
     with cache.scratch("verify") as folder:
-        session = Session(folder, found)
-        schedule = Schedule(usual, more, session.scratch, progress, provision=provision)
+        session = Session(folder, found, options, Downloads(progress))
+        schedule = Schedule(
+            usual,
+            more,
+            session.scratch,
+            progress,
+            provision=provision,
+            has_tests=bool(options.test_words),
+        )
         planned = {pair: list(schedule.of(pair, found)) for pair in found}
         workers = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
         try:

@@ -3,13 +3,14 @@
 import json
 import shutil
 import tempfile
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from splitwheel import process
 from splitwheel.errors import CommandError, SplitwheelError
-from splitwheel.verify import origins
+from splitwheel.verify import origins, tests
 from splitwheel.verify.environment import Environment, Session
 from splitwheel.verify.hosts import Host
 from splitwheel.verify.pairs import Pair
@@ -18,6 +19,7 @@ from splitwheel_backend.model import driver
 
 _PROBE = Path(__file__).with_name("probe.py")
 _EXCERPT_LINES = 20
+_ONE_SUITE_AT_A_TIME = threading.Lock()  # they share the project's folder, and the GPU
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ def perform(task: Task, session: Session) -> Run:
         task.host.version,
         task.host.emulator,
         task.gpu,
+        task.host.has_stub,
     )
     folder = Path(tempfile.mkdtemp(dir=session.scratch))
     prefix = folder / "venv"
@@ -79,11 +82,16 @@ def _check(environment: Environment, run: Run) -> None:
 
     if pair.smoke_tests:
         if "smoke" in pair.top.extras:
-            environment.install("smoke")
+            environment.install(["smoke"])
             run.nvidia = environment.nvidia_versions()
         run.libraries = _probe(environment, "The smoke test", pair.smoke_tests, gpu=bool(run.gpu))
         _require_origins(environment, run.libraries)
         run.passed.append("smoke")
+
+    if environment.options.test_words and run.kind.runs_tests and not environment.host.launcher:
+        with _ONE_SUITE_AT_A_TIME:
+            _require_success("The test command", tests.run(environment, gpu=bool(run.gpu)))
+        run.passed.append("tests")
 
 
 def _chosen(environment: Environment) -> Pair:
@@ -104,7 +112,9 @@ def _probe(
 ) -> list[origins.Loaded]:
     pair = environment.pair
     request = {
-        "modules": pair.modules,
+        "modules": [*pair.modules, *(environment.options.imports if pair.thin else ())],
+        "extensions": pair.extensions,
+        "entry_points": pair.entry_points,
         "library": pair.loader,
         "smoke_tests": smoke_tests,
         "gpu": gpu,

@@ -1,17 +1,22 @@
 """A clean environment that holds one pair."""
 
 import importlib.metadata
+import sys
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
 from splitwheel import installer, process
+from splitwheel import wheels as relations
 from splitwheel.errors import CommandError, SplitwheelError
 from splitwheel.formats.wheel import Wheel
+from splitwheel.verify.downloads import Downloads
 from splitwheel.verify.hosts import Host
+from splitwheel.verify.options import Options
 from splitwheel.verify.pairs import Pair
 from splitwheel_backend.model.providers import is_nvidia
 
@@ -22,6 +27,8 @@ class Session:
 
     scratch: Path
     pairs: Sequence[Pair]  # one may depend on another
+    options: Options
+    downloads: Downloads
     index_is_down: bool = False
 
 
@@ -32,7 +39,7 @@ class Environment:
         self, host: Host, prefix: Path, pair: Pair, session: Session, *, lowest: bool
     ) -> None:
         self.host, self.prefix, self.pair, self.lowest = host, prefix, pair, lowest
-        self.folder, self._session = prefix.parent, session
+        self.folder, self.options, self._session = prefix.parent, session.options, session
         self.python = host.create_venv(self.prefix)
         self.site_packages = host.site_packages(self.prefix)
         # Each name is bound to its file, so no index is asked for it. With --find-links alone,
@@ -53,20 +60,22 @@ class Environment:
         """Run this environment's Python, isolated, in a folder that holds no module."""
         return self.host.run(self.python, "-I", *arguments, cwd=self.folder, what=what)
 
-    def install(self, extra: str | None = None) -> None:
-        name = self.pair.requirement(extra)
+    def install(self, extras: Sequence[str] = (), requirements: Sequence[str] = ()) -> None:
+        name = self.pair.requirement(*extras)
         nvidia = self.pair.nvidia_requirements
-        arguments = [
-            # As a URI, because uv splits this option's value at spaces.
-            *("--constraints", self._constraints.as_uri(), "--no-sources"),
+        more = [*requirements, *(map(str, nvidia) if self.lowest else ())]
+        constraints = (self._constraints, *self.options.constraints)
+        choices = [
+            # As URIs, because uv splits this option's value at spaces.
+            *(f"--constraints={file.absolute().as_uri()}" for file in constraints),
+            *("--no-sources", "--resolution", "lowest-direct" if self.lowest else "highest"),
             *(("--excludes", self._excludes.as_uri()) if self.pair.left_out else ()),
-            # A symbolic link would lead out of the environment.
-            *("--link-mode", "hardlink"),
-            *("--resolution", "lowest-direct" if self.lowest else "highest"),
             # NVIDIA's source distributions are placeholders that download a wheel.
             *(f"--only-binary={requirement.name}" for requirement in nvidia),
-            *("--", name, *(map(str, nvidia) if self.lowest else ())),
         ]
+        self._announce(choices, [*self._of_others(extras), *more])
+        # A symbolic link would lead out of the environment.
+        arguments = [*choices, "--link-mode", "hardlink", "--", name, *more]
         # First and past uv's cache, which would keep a copy of every build that is verified.
         ours = [wheel.name for wheel in self.pair.wheels]
         self._install(["--no-cache", "--no-deps", "-c", self._constraints.as_uri(), "--", *ours])
@@ -80,6 +89,30 @@ class Environment:
                 self._session.index_is_down = True
         for wheel in self.pair.wheels:
             self._require_files_of(wheel)
+
+    def _of_others(self, extras: Sequence[str]) -> list[str]:
+        """What the pair requires of the index, with the markers that hold here taken off."""
+        ours = {wheel.name for pair in self._session.pairs for wheel in pair.wheels}
+        return [
+            str(declared.requirement).partition(";")[0]
+            for wheel in self.pair.wheels
+            for declared in relations.requirements(wheel, self.pair.platform.os_arch)
+            if declared.name not in ours
+            and declared.extra in (None, *map(canonicalize_name, extras))
+        ]
+
+    def _announce(self, choices: Sequence[str], requirements: Sequence[str]) -> None:
+        if self._session.index_is_down or not requirements:
+            return
+        wanted = self.folder / "requirements.txt"
+        wanted.write_text("\n".join(requirements), encoding="utf-8")
+        target = ["--python", sys.executable, "--python-version", self.host.version]
+        if self.host.launcher:
+            target += ["--python-platform", self.host.platform.uv_name, "--only-binary=:all:"]
+        command = ["pip", "compile", "--format=pylock.toml", *target, *choices, str(wanted)]
+        with suppress(CommandError):  # the install meets the same fault, and reports it
+            lock = installer.uv(*command, what="Resolving").stdout
+            self._session.downloads.announce(self.pair.top.name, lock)
 
     def _install_from_cache(self, arguments: Sequence[str]) -> bool:
         try:

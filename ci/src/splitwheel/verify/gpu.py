@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from splitwheel.verify.hosts import Host, Unavailable
@@ -67,4 +67,4 @@ def with_driver(host: Host, links: Path) -> Host:
     links.mkdir()
     for name, file in files.items():
         (links / name).symlink_to(file)
-    return replace(host, variables={**host.variables, "LD_LIBRARY_PATH": str(links)})
+    return host.searching(links)

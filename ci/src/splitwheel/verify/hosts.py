@@ -7,7 +7,7 @@ import shutil
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache as memoized
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,7 @@ _AMBIENT = re.compile(
     r"|CUDA_HOME|VIRTUAL_ENV|__PYVENV_LAUNCHER__"
 )
 _TIMEOUT = 600
+_LIBRARY_PATH = "--library-path"
 
 
 class Unavailable(Exception):
@@ -43,6 +44,19 @@ class Host:
     emulator: str | None = None
     launcher: tuple[process.Argument, ...] = ()  # goes before the interpreter
     variables: Mapping[str, str] = field(default_factory=dict)
+    has_stub: bool = False  # in place of NVIDIA's driver
+
+    def searching(self, folder: Path) -> "Host":
+        """This host, on which the dynamic loader looks in `folder` too."""
+        launcher = self.launcher
+        if _LIBRARY_PATH in launcher:  # which hides the variable, but not from child processes
+            launcher = (*launcher[:-1], f"{launcher[-1]}:{folder}")
+        variables = {**self.variables, "LD_LIBRARY_PATH": str(folder)}
+        return replace(self, launcher=launcher, variables=variables)
+
+    def environment(self) -> dict[str, str]:
+        """With nothing ambient to lean on."""
+        return {**_bare_environment(), **self.variables}
 
     def path(self, path: Path) -> str:
         """`path` as programs on this host spell it."""
@@ -51,9 +65,9 @@ class Host:
     def run(
         self, *command: process.Argument, cwd: Path | None = None, what: str = ""
     ) -> process.Result:
-        """Run a program with nothing ambient to lean on. A failure is the caller's to judge."""
+        """A failure is the caller's to judge."""
         # The doctor need not import the pair and run its smoke tests, as verify does that.
-        environment = {**_bare_environment(), **self.variables, "SPLITWHEEL_SKIP_CHECK": "1"}
+        environment = self.environment() | {"SPLITWHEEL_SKIP_CHECK": "1"}
         if self.emulator == "wine":
             _wake_wine(Path(self.launcher[0]), environment)
         argv = [*self.launcher, *command]
@@ -130,7 +144,7 @@ def oldest_glibc(platform: Platform, version: str, progress: Progress = SILENT) 
     libraries = _sysroot(prefix, platform) / "lib64"
     loader = libraries / f"ld-{platforms.GLIBC}.so"
     search = os.pathsep.join(map(str, [libraries, prefix / "lib"]))
-    launcher = (loader, "--inhibit-cache", "--library-path", search)
+    launcher = (loader, "--inhibit-cache", _LIBRARY_PATH, search)
     return Host(platform, prefix / "bin" / "python", version, launcher=launcher)
 
 

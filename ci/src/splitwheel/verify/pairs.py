@@ -1,7 +1,11 @@
 """Finds the pairs among some wheels, from their own metadata."""
 
+import re
+import tempfile
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -12,11 +16,13 @@ from splitwheel import wheels as relations
 from splitwheel.errors import InputError
 from splitwheel.formats import wheel as wheel_format
 from splitwheel.formats.wheel import Wheel
+from splitwheel_backend.binary import reader
 from splitwheel_backend.model import names, platforms, providers, pythons
 from splitwheel_backend.model.manifest import Manifest
 from splitwheel_backend.model.platforms import Platform
 from splitwheel_backend.model.providers import Provider
 
+_SMOKE = "splitwheel.smoke"
 _REBUILD = "Build the pair again, into a folder of its own."
 
 
@@ -43,10 +49,10 @@ class Pair:
         """In the one-name layout, the thin wheel's package that chooses among the variants."""
         return self.manifest.get("chooser") if self.thin else None
 
-    def requirement(self, extra: str | None = None) -> str:
+    def requirement(self, *more: str) -> str:
         """What a user installs."""
         extras = [pair.variant for pair in (self, *self.beside) if pair.chooser]
-        extras += [extra] if extra else []
+        extras += more
         return self.top.name + (f"[{','.join(extras)}]" if extras else "")
 
     @property
@@ -81,8 +87,43 @@ class Pair:
         return names.top_modules(files)
 
     @property
+    def extensions(self) -> list[str]:
+        """Its compiled modules, which their package may import only on first use."""
+        files = [each.installed for each in self.thin.members.values()] if self.thin else []
+        pattern = r"(\w+(?:/\w+)*)(?:\.(?:abi3|cpython-[\w-]+)\.so|(?:\.[\w-]+)?\.pyd)"
+        found = filter(None, (re.fullmatch(pattern, file) for file in files))
+        return sorted(match[1].removesuffix("/__init__").replace("/", ".") for match in found)
+
+    @property
+    def entry_points(self) -> list[tuple[str, str, str]]:
+        """The group, name and target of each, but for the smoke tests."""
+        return [
+            (group, name, target)
+            for wheel in self.wheels
+            for group, entries in wheel.entry_points.items()
+            for name, target in entries.items()
+            if group != _SMOKE
+        ]
+
+    @cached_property
+    def needed(self) -> list[str]:
+        """The libraries that the manifest's libraries link."""
+        if self.platform.system == "darwin":
+            return []
+        found: set[str] = set()
+        with self.library.open() as archive:
+            for entry in self.manifest["libraries"]:
+                # One that is missing or damaged fails its run, with the loader's own words.
+                with suppress(KeyError, InputError), tempfile.TemporaryFile() as file:
+                    file.writelines(
+                        piece for piece, _ in archive.chunks(f"{self.loader}/{entry['path']}")
+                    )
+                    found.update(reader.read(file).needed)
+        return sorted(found)
+
+    @property
     def smoke_tests(self) -> list[str]:
-        return list(self.top.entry_points.get("splitwheel.smoke", {}).values())
+        return list(self.top.entry_points.get(_SMOKE, {}).values())
 
     @property
     def pythons(self) -> SpecifierSet:

@@ -15,6 +15,7 @@ from collections.abc import AsyncGenerator, Awaitable, Generator
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from operator import attrgetter
 from types import ModuleType
+from typing import Any
 
 if sys.platform == "win32":
 
@@ -124,6 +125,33 @@ def run_smoke_test(entry_point: str, *, gpu: bool) -> None:
         sys.exit(f"{entry_point} returned False.")
 
 
+def load(target: str, what: str, own: set[str], *, may_need_extra: bool) -> object:
+    """`target` is written as an entry point's. `own` are the pair's top-level names."""
+    module, _, attribute = target.partition("[")[0].replace(" ", "").partition(":")
+    try:
+        loaded = importlib.import_module(module)
+        return attrgetter(attribute)(loaded) if attribute else loaded
+    except Exception as error:
+        lacking = error.name if isinstance(error, ModuleNotFoundError) else None
+        if may_need_extra and lacking and lacking.partition(".")[0] not in own:
+            return None
+        raise ImportError(f"{what} does not load.") from error
+
+
+def load_the_rest(request: dict[str, Any]) -> None:
+    own = {name.partition(".")[0] for name in (*request["modules"], request["library"])}
+    for module in request["extensions"]:
+        load(module, f"The module {module}", own, may_need_extra=True)
+    for group, name, target in request["entry_points"]:
+        if group in ("console_scripts", "gui_scripts"):
+            loaded = load(target, f"The script {name}", own, may_need_extra="[" in target)
+            if loaded is not None and not callable(loaded):
+                raise TypeError(f"The script {name} is {target}, which is no function.")
+        elif target.replace(":", ".").partition(".")[0].strip() in own:
+            # A plug-in may import its host, which its user has and we do not.
+            load(target, f"The entry point {name} of {group}", own, may_need_extra=True)
+
+
 def main(request_file: str, answer_file: str) -> None:
     if sys.platform != "win32":  # where it would also report exceptions that are handled
         faulthandler.enable()
@@ -135,6 +163,7 @@ def main(request_file: str, answer_file: str) -> None:
     for module in request["modules"]:
         importlib.import_module(module)
     importlib.import_module(request["library"]).load_library()
+    load_the_rest(request)
 
     drivers_own = start_driver(request["driver"]) if request["gpu"] else set()
     for entry_point in request["smoke_tests"]:

@@ -26,6 +26,10 @@ class Kind(Enum):
         return self in (Kind.LOWEST, Kind.GPU_LOWEST)
 
     @property
+    def runs_tests(self) -> bool:
+        return self in (Kind.NEWEST, Kind.OTHER_PYTHON, Kind.GPU)
+
+    @property
     def chooses_versions(self) -> bool:
         """Whether it is about the versions of NVIDIA's wheels, and not about the interpreter."""
         return self not in (Kind.OLDEST_GLIBC, Kind.OTHER_PYTHON, Kind.TOGETHER)
@@ -43,6 +47,7 @@ class Run:
     python: str | None = None
     emulator: str | None = None
     gpu: str | None = None
+    driver_stub: bool = False
     nvidia: dict[str, str] = field(default_factory=dict)
     passed: list[str] = field(default_factory=list)  # the checks, in order
     libraries: list[Loaded] = field(default_factory=list)
@@ -100,5 +105,6 @@ def _run_as_json(run: Run) -> dict[str, Any]:
     keys = ("name", "status", "reason", "python", "emulator", "gpu", "nvidia", "passed")
     return {
         **{key: getattr(run, key) for key in keys},
+        "driver_stub": run.driver_stub,
         "libraries": [vars(library) for library in run.libraries],
     }

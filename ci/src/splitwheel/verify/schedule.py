@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from splitwheel.progress import Progress
-from splitwheel.verify import gpu, hosts
+from splitwheel.verify import gpu, hosts, stub
 from splitwheel.verify.checks import Task
 from splitwheel.verify.hosts import Host, Unavailable
 from splitwheel.verify.pairs import Pair
@@ -27,9 +27,11 @@ class Schedule:
         progress: Progress,
         *,
         provision: bool,
+        has_tests: bool,
     ) -> None:
         self._python, self._more_pythons = python, more_pythons
         self._scratch, self._progress, self._provision = scratch, progress, provision
+        self._has_tests = has_tests
         self._failures: dict[object, Unavailable] = {}
         self._gpu: gpu.Gpu | None = None
 
@@ -45,11 +47,13 @@ class Schedule:
                     found = self._gpu_for(pair)
                     yield Task(pair, kind, name, found.host, found.name)
                 elif kind is Kind.OLDEST_GLIBC:
-                    yield Task(pair, kind, name, self._host(hosts.oldest_glibc, pair))
+                    oldest = self._host(hosts.oldest_glibc, pair)
+                    yield Task(pair, kind, name, self._driven(oldest, pair))
                 elif kind is Kind.TOGETHER:
-                    yield Task(pair, kind, name, self._usual(pair), beside=beside)
+                    usual = self._driven(self._usual(pair), pair)
+                    yield Task(pair, kind, name, usual, beside=beside)
                 else:
-                    yield Task(pair, kind, name, host or self._usual(pair))
+                    yield Task(pair, kind, name, self._driven(host or self._usual(pair), pair))
             except Unavailable as reason:
                 yield Run(pair, kind, name, "skipped", str(reason))
                 if kind is Kind.GPU:
@@ -76,6 +80,9 @@ class Schedule:
             if pair.nvidia_requirements:
                 yield Kind.GPU_LOWEST, "GPU, lowest", None
 
+    def _driven(self, host: Host, pair: Pair) -> Host:
+        return stub.where_needed(host, pair, self._scratch, self._progress)
+
     def _usual(self, pair: Pair) -> Host:
         return self._python if pair.platform.is_native else self._host(hosts.emulated, pair)
 
@@ -90,7 +97,7 @@ class Schedule:
         if self._gpu is None:
             self._gpu = self._attempt("GPU", lambda: gpu.find(self._python, self._scratch))
         self._gpu.check_runs(pair.variant)
-        if not pair.smoke_tests:
+        if not (pair.smoke_tests or self._has_tests):
             raise Unavailable("the pair has no splitwheel.smoke entry point to run there")
         return self._gpu
 

@@ -1,7 +1,7 @@
 """`[tool.splitwheel]`: one typed model, in which an unknown key is an error."""
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 from packaging.version import Version
@@ -100,6 +100,20 @@ class Waiver(_Table):
     file: str = Field("*", description="A glob pattern for the file in the wheel.")
 
 
+class Verify(_Table):
+    """What `splitwheel verify` does for this project, beyond its own checks."""
+
+    test_command: Text | None = Field(
+        None, description="The project's tests. It runs in the project's root, with no shell."
+    )
+    test_requires: list[Text] = Field([], description="What the tests need, such as pytest.")
+    test_extras: list[Text] = Field([], description="The package's extras that the tests need.")
+    imports: list[Text] = Field([], description="Modules that must import, beyond the top level.")
+    constraints: list[Text] = Field(
+        [], description="Constraints files for every install, relative to the project's root."
+    )
+
+
 class VariantSettings(_Table):
     platforms: list[Annotated[str, _PLATFORM[0], _PLATFORM[1]]] = Field(
         [platforms.DEFAULT], min_length=1, description="The platforms to build it for."
@@ -174,6 +188,10 @@ class Settings(_Table):
     )
     cmake_defines: Defines = Field({}, description="-D options for the library, in every variant.")
     budgets: Budgets = Field(default_factory=lambda: Budgets.model_validate({}))
+    openmp: Literal["auto", "shared", "private"] = Field(
+        "auto", description="Whether the library shares GCC's OpenMP runtime with the process."
+    )
+    verify: Verify = Field(default_factory=lambda: Verify.model_validate({}))
     waivers: list[Waiver] = Field([], description="Audit findings that the project accepts.")
 
     @pydantic.model_validator(mode="after")

@@ -1,0 +1,56 @@
+"""What a project or the command line asks of verify, beyond its own checks."""
+
+import shlex
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from splitwheel.errors import InputError
+from splitwheel_backend.model.projects import Project
+
+
+@dataclass(frozen=True)
+class Options:
+    test_command: str | None = None
+    test_folder: Path = field(default_factory=Path.cwd)
+    test_requires: tuple[str, ...] = ()
+    test_extras: tuple[str, ...] = ()
+    imports: tuple[str, ...] = ()
+    constraints: tuple[Path, ...] = ()
+
+    def __post_init__(self) -> None:
+        for file in self.constraints:
+            if not file.is_file():
+                raise InputError(f"There is no constraints file {file}.", "Correct its path.")
+        try:
+            _ = self.test_words, [Requirement(text) for text in self.test_requires]
+        except InvalidRequirement as error:
+            raise InputError(
+                f"A test requirement cannot be read: {error}", "Write it like pytest>=8."
+            ) from error
+        except ValueError as error:
+            raise InputError(
+                f"The test command {self.test_command!r} cannot be read: {error}.",
+                "Quote its words as a POSIX shell would need them.",
+            ) from error
+
+    @property
+    def test_words(self) -> list[str]:
+        return shlex.split(self.test_command or "")
+
+    def over(self, project: Project | None) -> "Options":
+        """These, added to what `project` asks for. A test command replaces the project's."""
+        if project is None:
+            return self
+        table = project.settings.verify
+        base = self
+        if self.test_command is None:
+            base = replace(self, test_command=table.test_command, test_folder=project.root)
+        return replace(
+            base,
+            test_requires=(*table.test_requires, *self.test_requires),
+            test_extras=(*table.test_extras, *self.test_extras),
+            imports=(*table.imports, *self.imports),
+            constraints=(*(project.root / name for name in table.constraints), *self.constraints),
+        )
