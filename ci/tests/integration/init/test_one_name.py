@@ -37,7 +37,7 @@ def mature(tmp_path_factory):
     git(root, "tag", "v3.2.1", commit(root))
     library, thin = adopters.build(root)
     venv = support.Venv.create(folder / "venv")
-    venv.install("--no-index", "--find-links", thin.parent, "mature")
+    venv.install("--no-index", library, thin)
     return SimpleNamespace(root=root, said=said, library=library, thin=thin, venv=venv)
 
 

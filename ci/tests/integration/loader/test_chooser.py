@@ -67,7 +67,9 @@ def wheels(tmp_path_factory):
 
 
 def installed(folder, wheels, requirement):
-    return support.Venv.create(folder).install("--no-index", "--find-links", wheels, requirement)
+    # uv's cache knows a wheel from --find-links only by its name.
+    options = ["--no-cache", "--no-index", "--find-links", wheels]
+    return support.Venv.create(folder).install(*options, requirement)
 
 
 @pytest.fixture(scope="module")
@@ -177,6 +179,7 @@ def test_pip_removes_one_and_the_rest_work(wheels, tmp_path):
 
 def test_uvs_extras_come_and_go(wheels, tmp_path):
     env = machine(tmp_path, 13000, "90") | {"VIRTUAL_ENV": None, "UV_PYTHON": sys.executable}
+    env["UV_CACHE_DIR"] = tmp_path / "cache"
     (tmp_path / "pyproject.toml").write_text(
         '[project]\nname = "app"\nversion = "1"\nrequires-python = ">=3.11"\n'
         'dependencies = ["toy"]\n'

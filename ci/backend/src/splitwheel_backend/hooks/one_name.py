@@ -1,5 +1,6 @@
 """Builds the thin wheel of the one-name layout from a source archive, under any front end."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,9 @@ def call(hook: str, arguments: tuple[object, ...], library: LibraryBuild, scratc
     project = library.project
     if hook.endswith("editable"):
         raise InputError("This folder has no editable install.", f"Install {project.root} instead.")
+    # The front end set our backend-path in these, and the project's own backend would inherit it.
+    for variable in [name for name in os.environ if name.startswith("_PYPROJECT_HOOKS_")]:
+        del os.environ[variable]
     backend, runner = project.own_backend, pyproject_hooks.default_subprocess_runner
     hooks = thin_wheel.hooks(project.root, backend, sys.executable, runner)
     if hook.startswith("get_requires"):

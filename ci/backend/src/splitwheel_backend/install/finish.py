@@ -100,8 +100,8 @@ def _main_one_last(libraries: list[Linked], project: str) -> list[Linked]:
     needed = {name for library in libraries for name in library.needed}
 
     def is_main(library: Linked) -> bool:
-        stem = library.path.name.lower().partition(".")[0]
-        spellings = (names.module_name(stem), names.module_name(stem.removeprefix("lib")))
+        name = names.module_name(binaries.split_name(library.path)[0].lower())
+        spellings = (name, f"lib{name}")
         return names.module_name(project.lower()) in spellings and library.path.name not in needed
 
     return sorted(libraries, key=is_main)
