@@ -24,9 +24,7 @@ def test_a_missing_library_wheel_is_named_with_the_repair():
     message = programs.run(programs.without_library)
     assert "library wheel is missing" in message
     assert sys.executable in message
-    assert (
-        f"libpkg_{pkg._core.VARIANT}-{pkg.__version__}-" in message
-    )  # the wheel that it came from
+    assert pkg.__version__ in message.splitlines()[-1]
 
 
 def test_every_cpu_path_gives_the_scalar_paths_bytes():

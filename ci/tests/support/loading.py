@@ -72,6 +72,14 @@ def doctor(venv, *arguments, **options):
     return report
 
 
+def freeze(venv, folder, source, *options, **arguments):
+    """Run PyInstaller on the program `source`, as folder/app.py."""
+    (folder / "app.py").write_text(source)
+    env = {"PYINSTALLER_CONFIG_DIR": folder / "cache"}
+    venv.install("pyinstaller==6.22.3")
+    return venv.run("-m", "PyInstaller", *options, "app.py", cwd=folder, env=env, **arguments)
+
+
 def findings(report):
     return {finding["code"]: finding for finding in report["findings"]}
 

@@ -153,6 +153,7 @@ def _with_settings(text: str, new: Variants, name: str, before: Settings | None)
         values = {
             "platforms": [platforms.native().name],
             "architectures": new.architectures(variant),
+            "extra-architectures": new.extra_architectures(variant),
             "dependencies": new.nvidia(variant),
             "cmake-defines": {k: v for k, v in defines.items() if general.get(k) != v},
         }

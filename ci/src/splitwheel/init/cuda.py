@@ -9,6 +9,8 @@ from splitwheel_backend.model import gpus, nvidia, providers, variants
 from splitwheel_backend.model.names import cuda_major
 
 DEFAULT_VARIANTS = ("cu12", "cu13")
+# Jetson Orin runs no other GPU's machine code, and is older than the PTX.
+EXTRA_ARCHITECTURES = {"linux-aarch64": ["87-real"]}
 
 # Comments match first, and give an empty word.
 _WORD = re.compile(rb"//[^\n]*|/\*.*?\*/|(\w+)", re.DOTALL)

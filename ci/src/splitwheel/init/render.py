@@ -57,6 +57,12 @@ class Variants:
         defaults = cuda.architectures(variant)
         return [each for each in defaults if "-real" in each or not self.loses_ptx(variant)]
 
+    def extra_architectures(self, variant: str) -> dict[str, list[str]]:
+        """Nothing is added to a list that the project or its maintainer chose."""
+        is_given = ARCHITECTURES in self.request.defines_for(variant)
+        is_chosen = is_given or self.findings.trials[variant].forced
+        return cuda.EXTRA_ARCHITECTURES if cuda_major(variant) and not is_chosen else {}
+
     def loses_ptx(self, variant: str) -> bool:
         whole_program = self.defines(variant).get("SPLITWHEEL_WHOLE_PROGRAM", "")
         return bool(self.findings.trials[variant].survey.separable) and not is_on(whole_program)
@@ -138,6 +144,7 @@ def _context(draft: Draft) -> dict[str, object]:
         variant: {
             "platforms": [platforms.native().name],
             "architectures": draft.architectures(variant),
+            "extra-architectures": draft.extra_architectures(variant),
             "cmake-defines": {k: v for k, v in defines[variant].items() if k not in common},
         }
         for variant in trials

@@ -1,11 +1,9 @@
 """Gives a rehearsal a version of its own, since an index takes a file name only once."""
 
-from typing import Any
-
 import tomlkit
 from packaging.version import Version
 
-from splitwheel_backend.model import projects
+from splitwheel_backend.model import files, projects
 from splitwheel_backend.model.projects import Project
 
 
@@ -15,9 +13,9 @@ def renumber(project: Project, number: int) -> dict[str, str]:
         return {"SETUPTOOLS_SCM_PRETEND_VERSION": f"0.0.0.dev{number}"}
     version = f"{Version(project.version).public.partition('.dev')[0]}.dev{number}"
     if project.has_one_name:
-        document: Any = tomlkit.parse(project.thin.file.read_bytes().decode())
-        document["project"]["version"] = version
-        project.thin.file.write_bytes(document.as_string().encode())
+        document = tomlkit.parse(files.read(project.thin.file))
+        document["project"]["version"] = version  # type: ignore[index]
+        project.thin.file.write_bytes(tomlkit.dumps(document).encode())
     else:
         (project.root / projects.VERSION).write_bytes(f"{version}\n".encode())
     return {}

@@ -316,6 +316,7 @@ def test_a_cuda_project_gets_both_majors_and_the_math_library_that_it_links(tmp_
     variants = load_project(out).settings.variants
     assert list(variants) == ["cu12", "cu13"]
     assert variants["cu13"].architectures == ["80-real", "90-real"]
+    assert variants["cu13"].extra_architectures == {}
     assert draft.nvidia("cu12") == [
         "nvidia-cuda-runtime-cu12>=12.0,<13",
         "nvidia-curand-cu12>=10.3,<11",
@@ -342,6 +343,8 @@ def test_cuda_that_is_used_if_found_is_kept_out_of_the_cpu_variant(tmp_path):
     variants = load_project(tmp_path).settings.variants
     assert list(variants) == ["cpu", "cu12", "cu13"]
     assert variants["cpu"].cmake_defines["CMAKE_CUDA_COMPILER"] == "NOTFOUND"
+    for platform, orin in (("linux-aarch64", "native"), ("linux-x86_64", "unknown")):
+        assert load_project(tmp_path).variants_on(platform)["cu13"].coverage(87) == orin
 
 
 @pytest.mark.parametrize(

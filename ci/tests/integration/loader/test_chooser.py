@@ -10,7 +10,7 @@ from uv import find_uv_bin
 import support
 from splitwheel_backend.install import resources
 from splitwheel_backend.runtime._install import short_name
-from support import loading
+from support import loading, repairs
 from support.loading import attempt, compile_library
 from support.wheels import write
 
@@ -43,7 +43,7 @@ def library_wheel(folder, variant, version="1.0"):
         "nvidia": [],
         "variants": CODE,
     }
-    files = resources.library_files(module)
+    files = resources.library_files(module, "libtoy")
     files |= {"lib/libtoy.so": library, "_manifest.py": f"MANIFEST = {manifest!r}\n"}
     members = {f"{module}/{name}": content for name, content in files.items()}
     return write(folder, f"libtoy-{variant}", version, members)
@@ -125,7 +125,6 @@ def test_one_variant_probes_nothing(wheels, tmp_path):
     venv = installed(tmp_path / "venv", wheels, "toy")
     env = machine(tmp_path, 13000, "90", "-DON_LOAD=abort()")
     assert chosen(venv, env) == "cpu"
-    assert 'install "toy[cu12]==1.0"' in attempt(venv, ASK, env={"LIBTOY_VARIANT": "cu12"}).error
     assert "one of: cpu, cu12, cu13" in attempt(venv, ASK, env={"LIBTOY_VARIANT": "gpu"}).error
     assert "one of: 'toy'" in attempt(venv, "import libtoy; libtoy.load_library('x')").error
 
@@ -164,6 +163,30 @@ def test_a_variant_that_an_upgrade_left_behind_is_passed_over_aloud(wheels, tmp_
     assert "has no library wheel to load" in attempt(venv, ASK).error
     said = loading.ask(venv, package="libtoy", check=False).stderr
     assert said.startswith("toy 1.0 has no library wheel")
+
+
+@pytest.mark.parametrize("is_project", [False, True])
+def test_the_choosers_command_installs_the_variant_that_is_asked_for(wheels, tmp_path, is_project):
+    venv, env = installed(tmp_path / ".venv", wheels, "toy"), {"LIBTOY_VARIANT": "cu12"}
+    if is_project:
+        table = '[project]\nname = "app"\nversion = "1"\ndependencies = ["toy"]\n'
+        (tmp_path / "pyproject.toml").write_text(table)
+        repairs.shell("uv sync", links=[wheels], cwd=tmp_path)
+    repairs.obey(attempt(venv, ASK, env=env).error, links=[wheels])
+    if is_project:
+        repairs.shell("uv sync", links=[wheels], cwd=tmp_path)
+        assert "toy[cu12]" in (tmp_path / "pyproject.toml").read_text()
+    assert chosen(venv, env) == "cu12"
+    assert loading.doctor(venv, package="libtoy", env=env)["check"]["import"]
+
+
+@pytest.mark.slow
+def test_a_frozen_application_chooses_where_it_runs(wheels, tmp_path):
+    venv = installed(tmp_path / "venv", wheels, "toy[cu12]")
+    loading.freeze(venv, tmp_path, f"import toy; {ASK}")
+    for cuda, variant in ((13000, "cu12"), (11080, "cpu")):
+        env = machine(tmp_path / variant, cuda, "90")
+        assert support.run(tmp_path / "dist/app/app", env=env).stdout.strip() == ANSWERS[variant]
 
 
 def test_pip_removes_one_and_the_rest_work(wheels, tmp_path):

@@ -5,11 +5,10 @@ import shutil
 import pytest
 
 from support import run, tiny_pairs
-from support.loading import CLEAN, venv_with, wheels_of
+from support.loading import CLEAN, freeze, venv_with, wheels_of
 
 pytestmark = pytest.mark.slow
 
-PYINSTALLER = "pyinstaller==6.22.3"
 APPLICATION = """
 import importlib.util, sys
 import pkg
@@ -22,15 +21,9 @@ for line in open("/proc/self/maps"):
 """
 
 
-def freeze(venv, folder, source, *options, **arguments):
-    (folder / "app.py").write_text(source)
-    env = {"PYINSTALLER_CONFIG_DIR": folder / "cache"}
-    return venv.run("-m", "PyInstaller", *options, "app.py", cwd=folder, env=env, **arguments)
-
-
 def test_a_frozen_application_holds_its_libraries_and_no_unused_framework(tmp_path):
     framework = tiny_pairs.wheel(tmp_path, "torch", "2.13.0", {"torch/__init__.py": ""})
-    venv = venv_with(tmp_path / "venv", *wheels_of("cu12"), framework).install(PYINSTALLER)
+    venv = venv_with(tmp_path / "venv", *wheels_of("cu12"), framework)
     freeze(venv, tmp_path, APPLICATION)
     freeze(venv, tmp_path, APPLICATION, "--onefile", "--distpath=one")
     shutil.rmtree(venv.folder)
@@ -49,7 +42,7 @@ def test_a_frozen_application_holds_its_libraries_and_no_unused_framework(tmp_pa
 
 
 def test_an_installation_that_lacks_nvidias_library_is_not_frozen(tmp_path):
-    venv = venv_with(tmp_path / "venv", *wheels_of("cu12")[:2]).install(PYINSTALLER)
+    venv = venv_with(tmp_path / "venv", *wheels_of("cu12")[:2])
     result = freeze(venv, tmp_path, "import libpkg", check=False)
     assert result.returncode == 1
     assert "cannot be frozen without libcudart.so.12" in result.stderr

@@ -14,7 +14,7 @@ import support
 from splitwheel.errors import SplitwheelError
 from splitwheel.init.workflows import render
 from splitwheel.release import index as index_rules
-from support import projects, pypi, wheels
+from support import adopters, projects, pypi, wheels
 
 JOBS = yaml.safe_load(render("./ci")[".github/workflows/splitwheel-release.yml"])["jobs"]
 
@@ -36,13 +36,14 @@ def run_job(name, checkout, index):
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "GITHUB_RUN_NUMBER": "7",
         "GITHUB_STEP_SUMMARY": checkout.parent / "summary.md",
-        "GITHUB_ENV": None,
+        "GITHUB_ENV": checkout.parent / f"{name}.env",
         "RUNNER_TEMP": checkout.parent,
         "VARIANT": "cpu",
         "PLATFORM": "linux-x86_64",
         "INDEX": f"{index.url}/simple",
     }
-    script = "\n".join(f"python -m {command}" for command in commands)
+    between = '\nset -a; . "$GITHUB_ENV"\n'  # as the runner does after each step
+    script = between.join(['touch "$GITHUB_ENV"', *(f"python -m {line}" for line in commands)])
     return support.run("bash", "-ec", script, cwd=checkout, env=env, check=False)
 
 
@@ -55,8 +56,17 @@ def suffixed(folder):
     return project.root, "debut-cpu"
 
 
+def one_name(folder):
+    root = shutil.copytree(projects.PROJECTS / "mature", folder / "mature")
+    author = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
+    for command in (["init"], ["add", "."], [*author, "commit", "-m", "First"], ["tag", "v3.2.0"]):
+        support.run("git", *command, cwd=root)
+    adopters.apply_edit(support.splitwheel("init", "-DMATURE_BASE=40", cwd=root).stdout, root)
+    return root, "mature"
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("layout", [suffixed])
+@pytest.mark.parametrize("layout", [suffixed, one_name])
 def test_a_publish_that_fails_halfway_is_finished_by_running_it_again(tmp_path, index, layout):
     source, name = layout(tmp_path)
     support.splitwheel("placeholders", tmp_path / "placeholders", "--project", source)

@@ -34,8 +34,15 @@ def _version_of(package: "Any") -> str:
         return __version__
 
 
-def _command(*variants: str) -> str:
-    return f'python -m pip install "{_THIN}[{",".join(variants)}]=={__version__}"'
+def _cure(lead: str, *variants: str) -> str:
+    """How to install these variants."""
+    from splitwheel_backend.runtime._repair.environment import Environment
+
+    own = [_THIN, *(f"{__name__}-{name}" for name in _VARIANTS.split())]
+    here = Environment(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), own)
+    wanted = {f"{__name__}-{name}": __version__ for name in variants}
+    advice, commands = here.replace(lead, wanted, request=f"{_THIN}[{','.join(variants)}]")
+    return "\n    ".join([advice, *commands])
 
 
 def _fail(message: str) -> "NoReturn":
@@ -64,13 +71,13 @@ def _choose() -> "tuple[Any, str, dict[str, str]]":
     if not usable:
         problem = f"{_SWITCH} asks for {asked}, but " if asked else ""
         _fail(
-            f"{problem}{_THIN} {__version__} has no library wheel to load.{faults} To install it, "
-            f"run:\n  {_command(*(stale or [asked or _DEFAULT]))}"
+            f"{problem}{_THIN} {__version__} has no library wheel to load.{faults}\n"
+            + _cure("To install it, run:", *(stale or [asked or _DEFAULT]))
         )
     if stale:
         import warnings
 
-        message = f"{faults.strip()} To update it, run: {_command(*stale)}"
+        message = f"{faults.strip()} {_cure('To update it, run:', *stale)}"
         warnings.warn(message, RuntimeWarning, stacklevel=3)
     first = next(iter(usable.values()))
     if asked:

@@ -16,6 +16,7 @@ _SHARED = (
     *("model/__init__", "model/driver", "model/errors", "model/gpus"),
     *("model/manifest", "model/names", "model/record"),
 )
+_REPAIR = "runtime/_repair"  # thin wheels have a copy, for when the library wheel is gone
 _SHARED_FACTS = ("gpus", "driver")
 
 
@@ -55,7 +56,7 @@ def thin_loader(
     }
     repair = path.removesuffix(".py") + "_repair"
     text = text.replace(f"{BACKEND.name}.runtime._repair", repair.replace("/", "."))
-    copies = _files(BACKEND / "runtime" / "_repair")
+    copies = _files(BACKEND / _REPAIR)
     found = {f"{repair}/{name}": content.decode() for name, content in copies.items()}
     return found | {path: _filled(text, values, module)}
 
@@ -70,10 +71,11 @@ def chooser_files(
         "_DEFAULT": default,
         "_VARIANTS": " ".join(variants),
     }
-    return {
-        name: _filled(content.decode(), values, f"{module}_{default}").encode()
-        for name, content in _files(BACKEND / "chooser").items()
-    }
+    found = {f"_repair/{name}": text for name, text in _files(BACKEND / _REPAIR).items()}
+    for name, content in _files(BACKEND / "chooser").items():
+        text = content.decode().replace(f"{BACKEND.name}.runtime._repair", f"{module}._repair")
+        found[name] = _filled(text, values, f"{module}_{default}").encode()
+    return found
 
 
 def _filled(text: str, values: dict[str, str], library_module: str) -> str:

@@ -63,7 +63,9 @@ def keep_one(install: Install, lead: str, folder: str) -> Cure:
 def switch_to(install: Install, lead: str, variant: str) -> Cure:
     if install.chooser:  # variants lie side by side, and the best one is chosen
         wanted = {distribution_name(install.stem, variant): install.manifest["version"]}
-        return _environment(install, install.site).replace(lead, wanted, variant=variant)
+        request = f"{install.manifest['thin']['distribution']}[{variant}]"
+        environment = _environment(install, install.site)
+        return environment.replace(lead, wanted, variant=variant, request=request)
     thin = install.manifest["thin"]["name"]
     for folder in import_folders(install):
         if variants_in(install, folder, thin):

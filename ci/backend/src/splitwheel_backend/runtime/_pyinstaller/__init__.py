@@ -33,6 +33,9 @@ def hook(api: Any) -> None:
         raise SystemExit(str(explain.overlaid(install)))
     api.add_imports(f"{PACKAGE}._manifest")
     api.add_binaries(list(_libraries(install)))
+    for folder in ("etc", "share"):  # data that a library finds by its own path
+        if os.path.isdir(install.path(folder)):
+            api.add_datas([(install.path(folder), os.path.join(PACKAGE, folder))])
     if thin := inventory.thin(install):
         modules = [name for name in check.modules_of(thin.installed) if api.graph.find_node(name)]
         if modules:
