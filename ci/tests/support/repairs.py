@@ -28,6 +28,7 @@ def shell(command, *, active=None, links=(), env=None, **options):
             "PIP_NO_INDEX": "1",
             "PIP_FIND_LINKS": " ".join(Path(link).as_uri() for link in links),
             "UV_CONFIG_FILE": config,
+            "UV_CACHE_DIR": Path(folder, "cache"),  # other tests' wheels have the same names
             "UV_LINK_MODE": "copy",
         }
         return run("sh", "-c", command, env=variables | (env or {}), **options)

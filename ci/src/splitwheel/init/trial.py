@@ -260,7 +260,7 @@ def _without_install_rule(survey: Survey, module: str) -> Defines:
 def _forced_architectures(survey: Survey, variant: str, given: Defines) -> list[str]:
     """What nvcc is told to build, in CMake's words, unless that is what CMake was asked for."""
     flags = " ".join(survey.compile_flags)
-    code = " ".join(re.findall(r"\bcode=(\S+)", flags))
+    code = " ".join(re.findall(r",code=(\S+)", flags))  # not the end of --generate-code=
     # -arch=sm_80 stands for machine code and PTX.
     both = re.findall(r"-(?:arch|-gpu-architecture)=sm_(\w+)", flags)
     real = {*re.findall(r"sm_(\w+)", code), *both}

@@ -46,7 +46,9 @@ def test_the_library_wheel_holds_exactly_this(variant):
         ),
     }
     assert set(info) == INFO | {"sboms/splitwheel.cdx.json"}
-    assert {b"[cmake.prefix]", b"[pkg_config]"} <= set(info["entry_points.txt"].split())
+    assert {b"[cmake.prefix]", b"[pkg_config]", b"[pyinstaller40]"} <= set(
+        info["entry_points.txt"].split()
+    )
 
 
 @pytest.mark.parametrize("variant", ["cpu", "cu12"])

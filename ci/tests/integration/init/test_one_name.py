@@ -178,7 +178,8 @@ def test_an_extension_module_is_refused_and_nothing_is_written(tmp_path):
 @pytest.mark.slow
 def test_a_second_run_adds_a_variant_with_the_architectures_that_the_project_forces(tmp_path):
     commands = (
-        'if(GPU)\nset(CMAKE_CUDA_ARCHITECTURES "80-real;90")\nenable_language(CUDA)\n'
+        "if(GPU)\nenable_language(CUDA)\n"
+        'set_target_properties(plain PROPERTIES CUDA_ARCHITECTURES "80-real;90")\n'
         "target_sources(plain PRIVATE kernel.cu)\nendif()\n"
     )
     (plain(tmp_path, commands=LIBRARY + commands) / "kernel.cu").touch()

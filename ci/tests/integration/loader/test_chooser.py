@@ -46,6 +46,8 @@ def library_wheel(folder, variant, version="1.0"):
     files = resources.library_files(module, "libtoy")
     files |= {"lib/libtoy.so": library, "_manifest.py": f"MANIFEST = {manifest!r}\n"}
     members = {f"{module}/{name}": content for name, content in files.items()}
+    hooks = f"[pyinstaller40]\nhook-dirs = {module}._pyinstaller:hook_dirs\n"
+    members[f"{module}-{version}.dist-info/entry_points.txt"] = hooks
     return write(folder, f"libtoy-{variant}", version, members)
 
 

@@ -79,7 +79,9 @@ def mend(second):
 
 
 def install(venv, tool, *arguments):
-    venv.install_with(tool, "--no-index", *arguments, env={"UV_LINK_MODE": "copy"})
+    venv.install_with(
+        tool, "--no-index", *arguments, env={"UV_LINK_MODE": "copy", "UV_NO_CACHE": "1"}
+    )
 
 
 def error_of(venv, **options):
