@@ -14,7 +14,7 @@ def renumber(project: Project, number: int) -> dict[str, str]:
     version = f"{Version(project.version).public.partition('.dev')[0]}.dev{number}"
     if project.has_one_name:
         document = tomlkit.parse(files.read(project.thin.file))
-        document["project"]["version"] = version  # type: ignore[index]
+        document["project"]["version"] = version
         project.thin.file.write_bytes(tomlkit.dumps(document).encode())
     else:
         (project.root / projects.VERSION).write_bytes(f"{version}\n".encode())

@@ -41,7 +41,7 @@ def library_wheel(folder, variant, version="1.0"):
         "cmake_dir": None,
         "pkgconfig_dir": None,
         "nvidia": [],
-        "variants": CODE,
+        "variants": {name: {**CODE[name], "distribution": f"libtoy-{name}"} for name in CODE},
     }
     files = resources.library_files(module, "libtoy")
     files |= {"lib/libtoy.so": library, "_manifest.py": f"MANIFEST = {manifest!r}\n"}
