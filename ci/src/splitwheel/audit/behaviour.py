@@ -123,15 +123,22 @@ def _cmake_needs(scanned: Scanned, manifest: Manifest) -> Iterator[Finding]:
         )
 
 
+def _stated_licences(scanned: Scanned, archive: Members) -> dict[str, str]:
+    """By path in the wheel. An SBOM that cannot be read states none."""
+    files = [name for name in scanned.wheel.members if name.endswith(f".dist-info/{names.SBOM}")]
+    try:
+        return {
+            component["bom-ref"]: licence.get("expression") or licence["license"]["name"]
+            for file in files
+            for component in json.loads(archive.text(file))["components"]
+            for licence in component.get("licenses", ())
+        }
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return {}
+
+
 def _licences(scanned: Scanned, archive: Members) -> Iterator[Finding]:
-    stated = {}
-    for name in scanned.wheel.members:
-        if name.endswith(f".dist-info/{names.SBOM}"):
-            for component in json.loads(archive.text(name))["components"]:
-                for licence in component.get("licenses", ()):
-                    stated[component["bom-ref"]] = (
-                        licence.get("expression") or licence["license"]["name"]
-                    )
+    stated = _stated_licences(scanned, archive)
     for name in scanned.wheel.members:
         if name in stated:
             yield scanned.finding(

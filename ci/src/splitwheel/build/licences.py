@@ -39,6 +39,8 @@ def _from_conda(library: Path) -> Licence | None:
     package = owners[0]
     files = [prefix / file for file in package["files"] if "share/licenses/" in file]
     files += sorted(prefix.glob(f"share/licenses/{package['name']}/**/*"))
+    if "GCC-exception" in package.get("license", ""):  # several packages share these texts
+        files += [*prefix.glob("share/licenses/gcc/*"), *prefix.glob("share/licenses/*/COPYING3")]
     if not files and (downloaded := package.get("extracted_package_dir")):
         files = sorted(Path(downloaded).glob("info/licenses/**/*"))
     return Licence(package.get("license", ""), package["version"], _texts(files))

@@ -16,6 +16,7 @@ from cibuildwheel.util.helpers import prepare_command
 
 import support
 from splitwheel.build import backend, cibuildwheel
+from splitwheel.build.debug import Debugging
 from splitwheel.build.stage import stage
 from splitwheel_backend.model import builds, platforms
 from splitwheel_backend.model.projects import load as load_project
@@ -32,10 +33,10 @@ def ours(tmp_path_factory):
     return staged_for_a_build(support.ROOT, tmp_path_factory.mktemp("stage")).folder
 
 
-def hand_over(root, folder, library=None):
+def hand_over(root, folder, library=None, **options):
     staged = staged_for_a_build(root, folder)
     (target,) = builds.select(staged.project, ["cpu"], platforms.native())
-    return cibuildwheel.hand_over(target, staged, library, use_cache=True)
+    return cibuildwheel.hand_over(target, staged, library, use_cache=True, **options)
 
 
 @pytest.mark.parametrize("package", ["libpkg", "pkg"])
@@ -62,6 +63,14 @@ def test_a_missing_container_engine_is_a_clear_failure(tmp_path):
     assert "cibuildwheel failed" in result.stderr
     assert "docker" in result.stderr
     assert project.wheels() == []
+
+
+def test_the_hooks_learn_where_the_symbols_go(tmp_path):
+    wanted = Debugging(folder=str(tmp_path / "symbols"))
+    invocation = hand_over(
+        projects.tiny(tmp_path, "boxed").root, tmp_path / "stage", debugging=wanted
+    )
+    assert cibuildwheel.take_over(invocation.folder)[2].debugging == wanted
 
 
 def act_as_cibuildwheel(invocation, scratch, tools):

@@ -9,6 +9,7 @@ import pytest
 
 import support
 from splitwheel_backend.binary import pe
+from splitwheel_backend.model import names
 from support import tiny_pairs, wine
 
 pytestmark = pytest.mark.slow
@@ -42,6 +43,17 @@ def test_the_compilers_runtime_is_in_the_library_wheel_only():
     assert needed
     assert needed == vendored
     assert not [name for name in thin if name.endswith(".dll")]
+
+
+def test_each_vendored_dll_brings_its_licence():
+    library = files_of(support.pair("cpu", "win-amd64")[0])
+    (sbom,) = [data for name, data in library.items() if name.endswith("splitwheel.cdx.json")]
+    vendored = [item for item in json.loads(sbom)["components"] if ".libs/" in item["bom-ref"]]
+    assert vendored
+    for component in vendored:
+        assert component["licenses"]
+        folder = f"/licenses/vendored/{names.unmangled(component['name'])}/"
+        assert any(folder in name for name in library)
 
 
 def test_our_dll_keeps_its_name_and_has_an_import_library():

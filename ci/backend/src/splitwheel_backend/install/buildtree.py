@@ -1,6 +1,7 @@
 """How a library was compiled and linked, by CMake's file API. scikit-build-core asks for it."""
 
 import json
+import os
 import shlex
 from dataclasses import dataclass
 from functools import cached_property
@@ -36,7 +37,7 @@ class BuildTree:
             compiler = toolchain["compiler"]
             if toolchain["language"] in ("C", "CXX") and "path" in compiler:
                 return [compiler["path"], *shlex.split(compiler.get("commandFragment", ""))]
-        return ["cc"]
+        return shlex.split(os.environ.get("CC") or "cc")  # a project may enable only CUDA
 
     def target_of(self, library: Path) -> Target | None:
         """None for a file that this build did not make."""
