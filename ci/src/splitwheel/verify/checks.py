@@ -90,7 +90,7 @@ def _check(environment: Environment, run: Run) -> None:
 
     if environment.options.test_words and run.kind.runs_tests and not environment.host.launcher:
         with _ONE_SUITE_AT_A_TIME:
-            _require_success("The test command", tests.run(environment, gpu=bool(run.gpu)))
+            require_success("The test command", tests.run(environment, gpu=bool(run.gpu)))
         run.passed.append("tests")
 
 
