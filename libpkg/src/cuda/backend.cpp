@@ -7,6 +7,7 @@
 #include "cuda/kernels.hpp"
 #include "cuda/plan.hpp"
 #include "cuda/runtime.hpp"
+#include "cuda/tensor_map.hpp"
 #include "format/sizes.hpp"
 
 namespace pkg::detail::cuda {
@@ -38,21 +39,12 @@ int64_t slab_features(const LinearShape& shape, int64_t bytes) {
   return divide_up(steps, divide_up(steps, fit / kSlabStep)) * kSlabStep;
 }
 
-// cuBLAS is fast only on rows that are aligned to 16 bytes, and some versions count in 32 bits.
-bool suits_cublas(const LinearShape& shape, int32_t device) {
-  const int64_t per_vector = 16 / size_of(shape.dtype);
-  return shape.in_features > 0 && shape.in_features % per_vector == 0 &&
-         shape.out_features % per_vector == 0 &&
-         std::max({shape.rows, shape.out_features, shape.in_features}) <= INT32_MAX &&
-         prefers_cublas(shape, device);
-}
-
 // Returns false if the product is left to a fused kernel, which then writes all of y.
 bool linear_by_cublas(const LinearProblem& problem, const Weights& weights, int32_t device,
                       void* stream) {
   const LinearShape& shape = problem.shape;
   if (problem.workspace == nullptr || !is_aligned(problem.x, 16) || !is_aligned(problem.y, 16) ||
-      !is_aligned(problem.bias, 16) || !suits_cublas(shape, device)) {
+      !is_aligned(problem.bias, 16) || !cublas::is_available()) {
     return false;
   }
   const int64_t slab =
@@ -76,6 +68,21 @@ bool linear_by_cublas(const LinearProblem& problem, const Weights& weights, int3
     }
   }
   return true;
+}
+
+void launch_product(const Plan& plan, LinearArgs args, int32_t device, void* stream) {
+  TensorMap codes{}, x{}, scales{};
+  if (plan.codes_box > 0) {
+    codes =
+        map_matrix(args.weights.codes, args.features, args.depth / 2, plan.codes_box, 128, device);
+  }
+  if (plan.x_box > 0) x = map_matrix(args.x, args.rows, args.depth * 2, plan.x_box, 128, device);
+  if (plan.x_box > 0 && args.scales_in_rows) {
+    scales =
+        map_matrix(args.weights.scales, args.features, args.depth / 16, plan.codes_box, 16, device);
+  }
+  void* arguments[] = {&args, &codes, &x, &scales};
+  launch(plan.launch, arguments, stream);
 }
 
 }  // namespace
@@ -105,7 +112,8 @@ void dequantize(const DequantizeProblem& problem, int32_t device, void* stream) 
 
 int64_t linear_workspace_size(const LinearShape& shape, int32_t device) {
   const DeviceScope scope(device);
-  const int64_t slab = suits_cublas(shape, device) ? slab_features(shape, kMaxSlabBytes) : 0;
+  if (!plan_for(shape, true, device).prefers_cublas || !cublas::is_available()) return 0;
+  const int64_t slab = slab_features(shape, kMaxSlabBytes);
   if (slab == 0) return 0;
   return kWorkspaceAlignment + kScratchBytes + slab * shape.in_features * size_of(shape.dtype);
 }
@@ -114,15 +122,17 @@ void linear(const LinearProblem& problem, int32_t device, void* stream) {
   const DeviceScope scope(device);
   const LinearShape& shape = problem.shape;
   const Weights weights{problem.codes, problem.scales, problem.format, log2_of(shape.block_size)};
-  if (linear_by_cublas(problem, weights, device, stream)) return;
-
   const bool aligned = is_aligned(problem.x, 16) && is_aligned(problem.codes, 16) &&
                        is_aligned(problem.y, 4) && shape.in_features % 8 == 0;
-  const LinearKernel kernel = choose_kernel(shape, aligned, device);
-  launch<LinearArgs>(kernel, blocks_of(kernel, shape),
-                     {weights, problem.x, problem.bias, problem.y, shape.rows, shape.out_features,
-                      shape.in_features, shape.dtype, aligned, kernel.features, kernel.stages},
-                     stream);
+  const Plan& plan = plan_for(shape, aligned, device);
+  if (plan.prefers_cublas && linear_by_cublas(problem, weights, device, stream)) return;
+
+  const bool scales_in_rows =
+      shape.block_size == 64 && shape.in_features % 256 == 0 && is_aligned(problem.scales, 16);
+  launch_product(plan,
+                 {weights, problem.x, problem.bias, problem.y, shape.rows, shape.out_features,
+                  shape.in_features, shape.dtype, aligned, scales_in_rows, plan.schedule},
+                 device, stream);
 }
 
 }  // namespace pkg::detail::cuda

@@ -5,9 +5,11 @@
 
 #include <cstdint>
 
+#include "format/problem.hpp"
+
 namespace pkg::detail::cuda {
 
-// Each kernel takes one struct, and runs on a one-dimensional grid.
+// A kernel that takes one struct, and runs on a one-dimensional grid.
 template <class Args>
 struct Kernel {
   void (*function)(Args);
@@ -48,6 +50,16 @@ struct DequantizeArgs {
   bool aligned;  // values to 16 bytes, codes to 4
 };
 
+// How the host fits a pipelined kernel to the shape and the GPU. Each reads only what concerns it.
+struct Schedule {
+  int features;       // of a tile
+  int stages;         // of the ring
+  int fragments;      // of 16 features, in a block's share
+  int larger_shares;  // how many shares have one fragment more
+  int tiles;          // of y
+  int whole_tiles;    // the others are each split along the depth among the blocks of a cluster
+};
+
 struct LinearArgs {
   Weights weights;
   const void* x;
@@ -57,17 +69,26 @@ struct LinearArgs {
   int64_t features;  // out_features
   int64_t depth;     // in_features
   pkg_dtype dtype;
-  bool aligned;  // x and codes to 16 bytes, y to 4, depth to 8 values
-  // For the few-row kernel only, which the host fits to the shape and the GPU.
-  int block_features;
-  int stages;
+  bool aligned;         // x and codes to 16 bytes, y to 4, depth to 8 values
+  bool scales_in_rows;  // blocks of 64, whose scales form rows that are aligned to 16 bytes
+  Schedule schedule;
 };
 
-// One thread block computes `rows` x `features` of y. Blocks that share weights are neighbours.
-struct LinearKernel : Kernel<LinearArgs> {
-  int rows;
-  int features;
-  int stages = 0;  // as in LinearArgs
+// The driver's description of a matrix for Hopper's copy engine: a CUtensorMap.
+struct alignas(64) TensorMap {
+  uint64_t opaque[16];
+};
+
+// Its arguments are LinearArgs, then maps of the codes, x and the scales, as far as it uses them.
+struct LinearKernel {
+  const void* function = nullptr;
+  int threads = 0;
+  int shared_bytes = 0;
+  int rows = 0;  // of a tile of y
+  int features = 0;
+  int stages = 0;
+  int codes_box = 0;  // how many lines the copy engine takes at a time; 0 if it is not used
+  int x_box = 0;      // with this, the scales too are copied like the codes, if they are in rows
 };
 
 Kernel<QuantizeArgs> quantize_kernel(pkg_dtype dtype);
@@ -84,11 +105,25 @@ LinearKernel wmma_kernel(pkg_dtype dtype);
 // of 64 and at most this, which keeps offsets within a tile to 32 bits.
 constexpr int64_t kMaxPipelinedDepth = int64_t{1} << 22;
 
-// For few rows, from compute capability 8.0. `features` is a multiple of 16, up to 128. It gets as
-// many stages as fit in `shared_bytes`, and is of no use with fewer than two.
-LinearKernel mma_kernel(pkg_dtype dtype, int64_t rows, int features, int shared_bytes);
+// For few rows, from compute capability 8.0. It gets as many features in a tile as fit in
+// `shared_bytes`, up to `share`, a multiple of 16. `copy_engine` needs sm_90a.
+LinearKernel mma_kernel(const LinearShape& shape, int64_t share, int shared_bytes,
+                        bool copy_engine);
 
-// For many rows, on sm_90a. Also needs an even out_features.
-LinearKernel wgmma_kernel(pkg_dtype dtype, int64_t rows);
+// The kernels for many rows also need an even out_features. This one runs from 8.0.
+LinearKernel mma_tiled_kernel(const LinearShape& shape);
+
+// On sm_90a.
+struct WgmmaTile {
+  int rows;
+  int features;
+  double step_time;  // microseconds for 64 columns, on an H100
+};
+constexpr WgmmaTile kWgmmaTiles[] = {
+    {32, 192, 0.31}, {64, 192, 0.385}, {128, 128, 0.39}, {128, 192, 0.515}, {256, 128, 0.595}};
+constexpr int kMaxClusterSize = 8;
+
+// `tile` is an index of kWgmmaTiles.
+LinearKernel wgmma_kernel(const LinearShape& shape, int tile);
 
 }  // namespace pkg::detail::cuda

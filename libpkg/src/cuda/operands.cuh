@@ -17,6 +17,28 @@ __device__ __forceinline__ Corner corner_of_block(const LinearArgs& args, int fe
   return {int64_t{blockIdx.x % row_tiles} * kRows, int64_t{blockIdx.x / row_tiles} * features};
 }
 
+// A part of y, cut off at y's edges.
+struct Tile : Corner {
+  int rows;
+  int features;
+};
+
+// Tiles that run at the same time should share both x and weights in the L2 cache. So they are
+// numbered down the rows of a band, then along the features, and then band by band.
+template <int kRows, int kFeatures>
+__device__ __forceinline__ Tile tile_at(const LinearArgs& args, unsigned index) {
+  constexpr unsigned kBand = 2048 / kRows;
+  const auto down = static_cast<unsigned>((args.rows + kRows - 1) / kRows);
+  const auto across = static_cast<unsigned>((args.features + kFeatures - 1) / kFeatures);
+  const unsigned top = index / across / kBand * kBand, height = min(down - top, kBand);
+  const unsigned within = index - top * across;
+  const int64_t row = int64_t{top + within % height} * kRows;
+  const int64_t feature = int64_t{within / height} * kFeatures;
+  return {{row, feature},
+          static_cast<int>(min(args.rows - row, int64_t{kRows})),
+          static_cast<int>(min(args.features - feature, int64_t{kFeatures}))};
+}
+
 __device__ __forceinline__ void share_table(pkg_format format, float* table) {
   if (threadIdx.x < 16) table[threadIdx.x] = kTables[format].values[threadIdx.x];
   __syncthreads();

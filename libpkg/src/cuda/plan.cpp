@@ -1,163 +1,169 @@
 #include "cuda/plan.hpp"
 
 #include <algorithm>
-#include <cstdlib>
+#include <array>
+#include <iterator>
 #include <limits>
-#include <map>
-#include <mutex>
-#include <optional>
-#include <string>
 
-#include "cuda/cublas.hpp"
-#include "cuda/runtime.hpp"
-#include "format/failure.hpp"
+#include "cuda/gpu.hpp"
 #include "format/sizes.hpp"
 
 namespace pkg::detail::cuda {
 namespace {
 
-// Each path adds kernels to those before it.
-enum class Path { kSimt, kWmma, kMma, kWgmma };
-
-struct Switches {
-  std::optional<Path> path;
-  bool cublas;
-};
-
-std::string environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
-std::optional<Path> read_path() {
-  const std::string name = environment("PKG_GPU_PATH");
-  if (name.empty() || name == "auto") return std::nullopt;
-  if (name == "wgmma") return Path::kWgmma;
-  if (name == "mma") return Path::kMma;
-  if (name == "wmma") return Path::kWmma;
-  if (name == "simt") return Path::kSimt;
-  throw Failure(PKG_ERROR_INVALID_ARGUMENT,
-                "PKG_GPU_PATH is '" + name + "'; it must be auto, wgmma, mma, wmma or simt");
-}
-
-bool read_cublas() {
-  const std::string value = environment("PKG_CUBLAS");
-  if (value.empty() || value == "1") return true;
-  if (value == "0") return false;
-  throw Failure(PKG_ERROR_INVALID_ARGUMENT, "PKG_CUBLAS is '" + value + "'; it must be 0 or 1");
-}
-
-const Switches& switches() {
-  static const Switches read = {read_path(), read_cublas()};
-  return read;
-}
-
-struct Gpu {
-  Path path;
-  int processors;
-  int shared_bytes;
-};
-
-bool has(const LinearKernel& kernel) {
-  return is_present(reinterpret_cast<const void*>(kernel.function));
-}
-
-Gpu inspect(int32_t device) {
-  const Path loaded = has(wgmma_kernel(PKG_FLOAT16, 1)) ? Path::kWgmma
-                      : has(wmma_kernel(PKG_BFLOAT16))  ? Path::kMma
-                      : has(wmma_kernel(PKG_FLOAT16))   ? Path::kWmma
-                                                        : Path::kSimt;
-  // Shared memory is taken from the L1 cache, and copies of single scales stall without some.
-  // Forced to run as Ampere, take no more than its smallest parts have.
-  const int most = (switches().path == Path::kMma ? 99 : 195) * 1024;
-  const int shared_bytes =
-      std::min(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device), most);
-  return {std::min(loaded, switches().path.value_or(loaded)),
-          device_attribute(cudaDevAttrMultiProcessorCount, device), shared_bytes};
-}
-
-Gpu gpu_of(int32_t device) {
-  static std::mutex mutex;
-  static std::map<int32_t, Gpu> known;
-  const std::lock_guard<std::mutex> lock(mutex);
-  auto found = known.find(device);
-  if (found == known.end()) found = known.emplace(device, inspect(device)).first;
-  return found->second;
-}
-
 bool has_tensor_cores(const Gpu& gpu, pkg_dtype dtype) {
   return dtype != PKG_FLOAT32 && gpu.path >= (dtype == PKG_FLOAT16 ? Path::kWmma : Path::kMma);
 }
 
+// The pipelined kernels count rows, features and tiles in 32 bits.
 bool is_pipelined(const Gpu& gpu, const LinearShape& shape) {
   return gpu.path >= Path::kMma && shape.dtype != PKG_FLOAT32 && shape.in_features > 0 &&
-         shape.in_features % 64 == 0 && shape.in_features <= kMaxPipelinedDepth;
+         shape.in_features % 64 == 0 && shape.in_features <= kMaxPipelinedDepth &&
+         std::max(shape.rows, shape.out_features) <= 1 << 30 &&
+         shape.rows * shape.out_features <= int64_t{1} << 40;
+}
+
+// cuBLAS is fast only on rows that are aligned to 16 bytes, and some versions count in 32 bits.
+bool suits_cublas(const LinearShape& shape) {
+  const int64_t per_vector = 16 / size_of(shape.dtype);
+  return shape.rows > 32 && shape.in_features > 0 && shape.in_features % per_vector == 0 &&
+         shape.out_features % per_vector == 0 &&
+         std::max({shape.rows, shape.out_features, shape.in_features}) <= INT32_MAX;
+}
+
+int64_t tiles_of(const LinearKernel& kernel, const LinearShape& shape) {
+  return divide_up(shape.rows, kernel.rows) * divide_up(shape.out_features, kernel.features);
+}
+
+Plan plan_of(const LinearKernel& kernel, int64_t blocks) {
+  Plan plan;
+  plan.launch = {kernel.function, kernel.threads, kernel.shared_bytes, blocks};
+  plan.schedule.features = kernel.features;
+  plan.schedule.stages = kernel.stages;
+  plan.codes_box = kernel.codes_box;
+  plan.x_box = kernel.x_box;
+  return plan;
 }
 
 // The estimates below are microseconds, fitted to an H100. They only rank the choices, so on other
-// GPUs it is their ratios that must hold.
+// GPUs it is their ratios that must hold. A step is 64 columns of a tile.
 struct Choice {
-  LinearKernel kernel;
+  Plan plan;
   double time;
 };
 
-// A processor runs one block at a time, and a block takes `step_time` for each 64 columns.
-Choice estimate(const Gpu& gpu, const LinearShape& shape, const LinearKernel& kernel,
-                double step_time) {
-  const int64_t waves = divide_up(blocks_of(kernel, shape), gpu.processors);
-  const double block_time = 2.5 + step_time * static_cast<double>(shape.in_features / 64);
-  return {kernel, static_cast<double>(waves) * block_time};
+double count(int64_t number) { return static_cast<double>(number); }
+
+Choice with_mma(const Gpu& gpu, const LinearShape& shape) {
+  const int64_t row_tiles = divide_up(shape.rows, 32),
+                fragments = divide_up(shape.out_features, 16);
+  const int64_t shares = std::clamp<int64_t>(gpu.processors / row_tiles, 1, fragments);
+  const int64_t share = divide_up(fragments, shares) * 16;
+  const LinearKernel kernel = mma_kernel(shape, share, gpu.shared_bytes, gpu.path == Path::kWgmma);
+  Plan plan = plan_of(kernel, row_tiles);
+  plan.launch.layers = static_cast<int>(shares);
+  plan.schedule.fragments = static_cast<int>(fragments / shares);
+  plan.schedule.larger_shares = static_cast<int>(fragments % shares);
+  const double step_time = 0.0023 * count(share) + 0.03 * count(divide_up(share, kernel.features));
+  return {plan, count(divide_up(row_tiles, gpu.processors)) *
+                    (3 + step_time * count(shape.in_features / 64))};
+}
+
+Choice with_mma_tiled(const Gpu& gpu, const LinearShape& shape) {
+  const LinearKernel kernel = mma_tiled_kernel(shape);
+  const int64_t tiles = tiles_of(kernel, shape);
+  Plan plan = plan_of(kernel, std::min<int64_t>(tiles, gpu.processors));
+  plan.schedule.tiles = static_cast<int>(tiles);
+  return {plan,
+          3 + count(divide_up(tiles, gpu.processors)) * (2 + 0.7 * count(shape.in_features / 64))};
+}
+
+// Blocks take whole tiles while there is one for each. Then each cluster takes one of the rest.
+void consider_wgmma(const Gpu& gpu, const LinearShape& shape, int tile, int32_t device,
+                    Choice& best) {
+  const LinearKernel kernel = wgmma_kernel(shape, tile);
+  const int64_t tiles = tiles_of(kernel, shape), slabs = divide_up(shape.in_features, 256);
+  const double store_time = kernel.rows * kernel.features * 1.35e-4;
+  for (int size = 1; size <= std::min<int64_t>(kMaxClusterSize, slabs); ++size) {
+    const int64_t clusters = size == 1 ? gpu.processors : clusters_at_once(size, device);
+    if (clusters == 0) continue;
+    const int64_t blocks = clusters * size, split = size == 1 ? 0 : tiles % blocks;
+    if (size > 1 && (split == 0 || split > clusters)) continue;
+    const double slab_time = 4 * kWgmmaTiles[tile].step_time;
+    double time =
+        2 + count(divide_up(tiles - split, blocks)) * (count(slabs) * slab_time + store_time);
+    if (size > 1) time += count(divide_up(slabs, size)) * slab_time + 0.34 * size + store_time;
+    if (time >= best.time) continue;
+    best = {plan_of(kernel, std::min(blocks, tiles * size)), time};
+    best.plan.launch.cluster_size = size;
+    best.plan.schedule.tiles = static_cast<int>(tiles);
+    best.plan.schedule.whole_tiles = static_cast<int>(tiles - split);
+  }
 }
 
 double estimate_cublas(const Gpu& gpu, const LinearShape& shape) {
-  const double weights = static_cast<double>(shape.out_features * shape.in_features);
-  const double rows = static_cast<double>(std::max<int64_t>(shape.rows, 256));
-  return 5 + weights / gpu.processors * (1.15e-4 + rows * 3.3e-7);
+  const double weights = count(shape.out_features * shape.in_features);
+  return 5 +
+         weights / gpu.processors * (1.15e-4 + count(std::max<int64_t>(shape.rows, 256)) * 3.65e-7);
 }
 
 // Needs a pipelined shape.
-Choice fastest(const Gpu& gpu, const LinearShape& shape) {
-  Choice best = {wmma_kernel(shape.dtype), std::numeric_limits<double>::infinity()};
-  const auto consider = [&](const LinearKernel& kernel, double step_time) {
-    const Choice choice = estimate(gpu, shape, kernel, step_time);
-    if (choice.time < best.time) best = choice;
-  };
-  for (int features = 16; features <= 128; features += 16) {
-    const LinearKernel kernel = mma_kernel(shape.dtype, shape.rows, features, gpu.shared_bytes);
-    if (kernel.stages >= 2) consider(kernel, 0.06 + 0.0017 * features);
+Choice fastest(const Gpu& gpu, const LinearShape& shape, int32_t device) {
+  Choice best = with_mma(gpu, shape);
+  if (shape.rows <= 16 || shape.out_features % 2 != 0) return best;
+  if (gpu.path == Path::kMma) {
+    const Choice tiled = with_mma_tiled(gpu, shape);
+    return tiled.time < best.time ? tiled : best;
   }
-  if (gpu.path == Path::kWgmma && shape.rows > 32 && shape.out_features % 2 == 0) {
-    if (switches().path == Path::kWgmma) return {wgmma_kernel(shape.dtype, shape.rows), 0};
-    for (const int rows : {64, 128, 256}) {
-      consider(wgmma_kernel(shape.dtype, rows), 0.36 + 0.0016 * rows);
-    }
+  if (gpu.insists_on_wgmma) best.time = std::numeric_limits<double>::infinity();
+  for (int tile = 0; tile < static_cast<int>(std::size(kWgmmaTiles)); ++tile) {
+    consider_wgmma(gpu, shape, tile, device, best);
   }
+  if (gpu.insists_on_wgmma) best.time = 0;
   return best;
+}
+
+Plan make_plan(const LinearShape& shape, bool aligned, int32_t device) {
+  const Gpu& gpu = gpu_of(device);
+  Plan plan;
+  if (aligned && is_pipelined(gpu, shape)) {
+    const Choice choice = fastest(gpu, shape, device);
+    plan = choice.plan;
+    plan.launch.overlaps = gpu.overlaps;
+    plan.prefers_cublas = estimate_cublas(gpu, shape) < choice.time;
+  } else {
+    const bool tensor_cores = has_tensor_cores(gpu, shape.dtype);
+    const LinearKernel kernel = tensor_cores && shape.rows > 4 ? wmma_kernel(shape.dtype)
+                                : shape.rows <= (aligned ? 24 : 4)
+                                    ? vector_kernel(shape.rows, aligned)
+                                    : tiled_kernel();
+    plan = plan_of(kernel, tiles_of(kernel, shape));
+    // cuBLAS has bfloat16 only on tensor cores.
+    plan.prefers_cublas = tensor_cores ? shape.rows > 64 : shape.dtype != PKG_BFLOAT16;
+  }
+  plan.prefers_cublas = plan.prefers_cublas && gpu.allows_cublas && suits_cublas(shape);
+  allow_shared_memory(plan.launch);
+  return plan;
 }
 
 }  // namespace
 
-int64_t blocks_of(const LinearKernel& kernel, const LinearShape& shape) {
-  return divide_up(shape.rows, kernel.rows) * divide_up(shape.out_features, kernel.features);
-}
-
-LinearKernel choose_kernel(const LinearShape& shape, bool aligned, int32_t device) {
-  const Gpu gpu = gpu_of(device);
-  if (aligned && is_pipelined(gpu, shape)) return fastest(gpu, shape).kernel;
-  if (has_tensor_cores(gpu, shape.dtype) && shape.rows > 4) return wmma_kernel(shape.dtype);
-  return shape.rows <= (aligned ? 24 : 4) ? vector_kernel(shape.rows, aligned) : tiled_kernel();
-}
-
-bool prefers_cublas(const LinearShape& shape, int32_t device) {
-  const Gpu gpu = gpu_of(device);
-  if (shape.rows <= 32 || !switches().cublas) return false;
-  bool pays = shape.dtype != PKG_BFLOAT16;  // cuBLAS has bfloat16 only on tensor cores
-  if (is_pipelined(gpu, shape)) {
-    pays = estimate_cublas(gpu, shape) < fastest(gpu, shape).time;
-  } else if (has_tensor_cores(gpu, shape.dtype)) {
-    pays = shape.rows > 64;
-  }
-  return pays && cublas::is_available();
+const Plan& plan_for(const LinearShape& shape, bool aligned, int32_t device) {
+  // A model repeats a few shapes. Plain arrays have no destructor to outlive a DLL.
+  using Key = std::array<int64_t, 7>;
+  constexpr size_t kKept = 16;
+  thread_local Key keys[kKept];  // No product has zero rows, so none matches an unused key.
+  thread_local Plan plans[kKept];
+  thread_local size_t made = 0;
+  const Key key = {
+      shape.rows, shape.out_features, shape.in_features, shape.block_size, shape.dtype, aligned,
+      device};
+  const Key* found = std::find(std::begin(keys), std::end(keys), key);
+  if (found != std::end(keys)) return plans[found - keys];
+  const size_t oldest = made++ % kKept;
+  plans[oldest] = make_plan(shape, aligned, device);
+  keys[oldest] = key;
+  return plans[oldest];
 }
 
 }  // namespace pkg::detail::cuda

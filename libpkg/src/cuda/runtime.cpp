@@ -11,12 +11,6 @@
 namespace pkg::detail::cuda {
 namespace {
 
-#ifdef _WIN32
-constexpr char kDriverName[] = "nvcuda.dll";
-#else
-constexpr char kDriverName[] = "libcuda.so.1";
-#endif
-
 std::string describe(cudaError_t error) {
   // Without a driver, Windows' cudart may have no text either.
   const char* text = cudaGetErrorString(error);
@@ -29,6 +23,15 @@ bool is_wsl() {
   std::getline(std::ifstream("/proc/sys/kernel/osrelease"), release);
   return std::getenv("WSL_DISTRO_NAME") != nullptr ||
          release.find("microsoft") != std::string::npos;
+}
+
+// Windows' cudart says "not supported" where Linux's says that the driver is missing or too old.
+bool lacks_a_suitable_driver() {
+  const auto driver = SharedLibrary::from_system(kDriverName);
+  int version = 0;
+  int (*get_version)(int*) = nullptr;
+  if (driver && driver.bind("cuDriverGetVersion", get_version)) get_version(&version);
+  return version / 1000 < CUDART_VERSION / 1000;
 }
 
 // cudart gives the same number for a missing driver as for an old one, so look at the file.
@@ -79,6 +82,27 @@ std::string diagnose_missing_code() {
          "driver if the GPU is newer than this build";
 }
 
+constexpr int kDefaultSharedBytes = 48 * 1024;
+
+cudaLaunchConfig_t configure(const Launch& launch, cudaLaunchAttribute (&attributes)[2],
+                             void* stream) {
+  unsigned count = 0;
+  if (launch.overlaps) {
+    attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    attributes[count++].val.programmaticStreamSerializationAllowed = 1;
+  }
+  if (launch.cluster_size > 1) {
+    attributes[count].id = cudaLaunchAttributeClusterDimension;
+    attributes[count++].val.clusterDim = {static_cast<unsigned>(launch.cluster_size), 1, 1};
+  }
+  return {dim3(static_cast<unsigned>(launch.blocks), static_cast<unsigned>(launch.layers)),
+          dim3(static_cast<unsigned>(launch.threads)),
+          static_cast<size_t>(launch.shared_bytes),
+          static_cast<cudaStream_t>(stream),
+          attributes,
+          count};
+}
+
 }  // namespace
 
 void check(cudaError_t error, const char* action) {
@@ -86,8 +110,8 @@ void check(cudaError_t error, const char* action) {
   // The caller may share this cudart, and must not find our error in its next check.
   cudaGetLastError();
   const std::string detail = " (" + describe(error) + ")";
-  if (error == cudaErrorNotSupported && !SharedLibrary::from_system(kDriverName)) {
-    error = cudaErrorInsufficientDriver;  // how Windows' cudart reports a missing driver
+  if (error == cudaErrorNotSupported && lacks_a_suitable_driver()) {
+    error = cudaErrorInsufficientDriver;
   }
   switch (error) {
     case cudaErrorInitializationError:
@@ -134,30 +158,47 @@ int device_attribute(cudaDeviceAttr attribute, int32_t device) {
   return value;
 }
 
-bool is_present(const void* function) {
+cudaFuncAttributes attributes_of(const void* function) {
   cudaFuncAttributes attributes{};
   check(cudaFuncGetAttributes(&attributes, function), "load a kernel");
-  return attributes.maxThreadsPerBlock > kAbsentKernelThreads;
+  return attributes;
 }
 
-void launch(const void* function, int64_t blocks, int threads, int shared_bytes, void* args,
-            void* stream) {
-  if (blocks > std::numeric_limits<int32_t>::max()) {
+void allow_shared_memory(const Launch& launch) {
+  if (launch.shared_bytes <= kDefaultSharedBytes) return;
+  // Always the most, or one thread could lower it just before another's launch.
+  int device = 0;
+  check(cudaGetDevice(&device), "find the current GPU");
+  const int most = device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device);
+  check(cudaFuncSetAttribute(launch.function, cudaFuncAttributeMaxDynamicSharedMemorySize, most),
+        "reserve shared memory");
+}
+
+int count_clusters(const Launch& launch) {
+  allow_shared_memory(launch);
+  cudaLaunchAttribute attributes[2];
+  const cudaLaunchConfig_t config = configure(launch, attributes, nullptr);
+  int count = 0;
+  // A GPU that is shared out to processes may refuse a size.
+  if (cudaOccupancyMaxActiveClusters(&count, launch.function, &config) == cudaSuccess) return count;
+  cudaGetLastError();
+  return 0;
+}
+
+void launch(const Launch& launch, void** arguments, void* stream) {
+  if (launch.blocks > std::numeric_limits<int32_t>::max()) {
     throw Failure(PKG_ERROR_UNSUPPORTED, "the arrays are too large for one GPU call; split them");
   }
-  if (shared_bytes > 48 * 1024) {
-    // Every time, as the setting belongs to a context, which the caller may reset or replace.
-    // Always to the most, or one thread could lower it just before another's launch.
-    int device = 0;
-    check(cudaGetDevice(&device), "find the current GPU");
-    const int most = device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device);
-    check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, most),
-          "reserve shared memory");
+  cudaLaunchAttribute attributes[2];
+  const cudaLaunchConfig_t config = configure(launch, attributes, stream);
+  cudaError_t error = cudaLaunchKernelExC(&config, launch.function, arguments);
+  if (error != cudaSuccess && launch.shared_bytes > kDefaultSharedBytes) {
+    // The allowance belongs to a context, which the caller may have reset or replaced.
+    cudaGetLastError();
+    allow_shared_memory(launch);
+    error = cudaLaunchKernelExC(&config, launch.function, arguments);
   }
-  check(cudaLaunchKernel(function, dim3(static_cast<unsigned>(blocks)),
-                         dim3(static_cast<unsigned>(threads)), &args,
-                         static_cast<size_t>(shared_bytes), static_cast<cudaStream_t>(stream)),
-        "launch a kernel");
+  check(error, "launch a kernel");
 }
 
 }  // namespace pkg::detail::cuda

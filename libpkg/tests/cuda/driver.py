@@ -1,12 +1,13 @@
 """Compares the GPU with the CPU and with float64, through the C ABI. Needs only NumPy.
 
-    python driver.py [--library FILE] [--quick] [--expect-cublas]
+    python driver.py [--library FILE] [--quick | --races] [--expect-cublas]
 
 It tests the installed libpkg unless given a file, on the path that PKG_GPU_PATH and PKG_CUBLAS
-select. `--quick` keeps to small arrays, for compute-sanitizer.
+select. `--quick` keeps to small arrays, for memcheck, and `--races` to a few, for racecheck.
 """
 
 import argparse
+import contextlib
 import ctypes
 import itertools
 import sys
@@ -50,6 +51,8 @@ SMALL_PRODUCTS = [
     (100, 24, 1088),
     (260, 136, 576),
 ]
+# For --quick: the least work with which blocks take several tiles, and the widest ones.
+WIDE_PRODUCTS = [(3, 9001, 64), (17, 17001, 64), (60, 17002, 320), (2040, 2046, 448)]
 LARGE_PRODUCTS = [
     (1, 14336, 2304),
     (8, 20011, 576),
@@ -60,7 +63,17 @@ LARGE_PRODUCTS = [
     (500, 14344, 768),
     (2100, 1040, 1088),
     (4200, 2056, 320),
+    (30, 28002, 2304),
+    (125, 28002, 2304),
+    (500, 4090, 4160),
 ]
+# For --races: every kernel once, with laps of its rings, several tiles a block, and split tiles.
+RACING_PRODUCTS = [
+    *((5, 45, 3328), (13, 50, 3328), (27, 22, 6400), (3, 9001, 64), (17, 17001, 64)),
+    *((60, 26002, 256), (2040, 2046, 320), (1, 37, 1032), (70, 67, 131)),
+]
+# One for each pipelined kernel. Every operand fits in the 512 KB that check_overlap shares.
+OVERLAPPING_PRODUCTS = [(8, 256, 512), (64, 256, 512), (1024, 2048, 256)]
 
 
 def awkward_values(library, rng, count, format, block):
@@ -170,6 +183,72 @@ def check_huge(library, rng):
         library.cuda("cudaFree", pointer)
 
 
+def enqueue_product(library, operands, y, shape):
+    """A bfloat16 product on pointers to x, codes, scales and bias, without cuBLAS."""
+    sizes = *map(c_int64, shape), NF4, c_int64(64)
+    library.run("pkg_linear", GPU, *operands, y, BFLOAT16, *sizes, None, c_int64(0))
+
+
+def random_operands(rng, shape):
+    rows, features, depth = shape
+    return [
+        encode(rng.standard_normal((rows, depth)), BFLOAT16),
+        rng.integers(256, size=features * depth // 2, dtype=np.uint8),
+        rng.uniform(0.01, 0.02, features * depth // 64).astype(np.float32),
+        encode(rng.standard_normal(features), BFLOAT16),
+    ]
+
+
+def check_overlap(library, rng, shape, shared, *, graph):
+    """A product may start early, yet must read what the one before it wrote to operand `shared`.
+
+    With `shared` None, it writes over that product's x, and must not do so too soon.
+    """
+    # This one is slow, and leaves processors free for the next.
+    first_shape = 256, 1024, 8192
+    inputs = [*random_operands(rng, first_shape), *random_operands(rng, shape)]
+
+    def results(apart):
+        outputs = [np.empty(first_shape[:2], np.uint16), np.empty(shape[:2], np.uint16)]
+        with library.buffers(GPU, inputs, outputs) as pointers:
+            first, second, (between, y) = pointers[:4], pointers[4:8], pointers[8:]
+            if shared is None:
+                y = first[0]
+            else:
+                second[shared] = between
+            library.cuda("cudaDeviceSynchronize")
+            with library.captured() if graph and not apart else contextlib.nullcontext():
+                enqueue_product(library, first, between, first_shape)
+                if apart:
+                    library.cuda("cudaDeviceSynchronize")
+                enqueue_product(library, second, y, shape)
+        return outputs
+
+    for together, apart in zip(results(False), results(True), strict=True):
+        np.testing.assert_array_equal(together, apart)
+
+
+def check_new_thread(library, rng, shape):
+    """A product is a thread's first CUDA call, so the thread has no context yet."""
+    here, there = outputs = [np.empty(shape[:2], np.uint16) for _ in range(2)]
+    with library.buffers(GPU, random_operands(rng, shape), outputs) as pointers:
+        enqueue_product(library, pointers[:4], pointers[4], shape)
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(enqueue_product, library, pointers[:4], pointers[5], shape).result()
+    np.testing.assert_array_equal(there, here)
+
+
+def check_random_product(library, rng):
+    """Shapes of every size class for the pipelined kernels, whose schedules depend on them."""
+    rows, features, steps = np.exp2(rng.uniform(0, [10, 13, 6])).astype(int).tolist()
+    dtype, format, block = (int(rng.choice(among)) for among in (DTYPES[1:], FORMATS, BLOCKS[:4]))
+    shape = rows, features * 2, steps * 64
+    try:
+        check_product(library, rng, shape, dtype, format, block, share=0)
+    except AssertionError as error:
+        raise AssertionError(f"{shape}, type {dtype}, block {block}: {error}") from error
+
+
 def check_threads(library, rng):
     """Threads share cuBLAS, and launch one kernel with different amounts of shared memory."""
 
@@ -199,9 +278,8 @@ def cases(quick):
     for dtype, count in itertools.product(DTYPES, (1, 7, 4096)):
         yield check_codec, (count, dtype, next(formats), 64), {}
     if quick:
-        # Enough features for the widest blocks.
-        yield check_product, ((3, 9001, 64), BFLOAT16, NF4, 64), {}
-        yield check_product, ((17, 14336, 64), FLOAT16, NF4, 32), {}
+        for shape, block in itertools.product(WIDE_PRODUCTS, (32, 64)):
+            yield check_product, (shape, BFLOAT16 if block == 64 else FLOAT16, NF4, block), {}
         return
     for dtype, shape in itertools.product(DTYPES, LARGE_PRODUCTS):
         yield check_product, (shape, dtype, next(formats), next(blocks)), {"share": 0}
@@ -211,14 +289,32 @@ def cases(quick):
         if shape[0] > 100:
             # Too little room for all the weights at once, so cuBLAS gets them slab by slab.
             yield check_product, (shape, dtype, next(formats), next(blocks)), {"share": 0.9}
+    for _ in range(40):
+        yield check_random_product, (), {}
+    for shape, shared in itertools.product(OVERLAPPING_PRODUCTS, (0, 1, 2, 3, None)):
+        for graph in (False, True):
+            yield check_overlap, (shape, shared), {"graph": graph}
+    for shape in OVERLAPPING_PRODUCTS:
+        yield check_new_thread, (shape,), {}
     yield check_threads, (), {}
     yield check_huge, (), {}
+
+
+def racing_cases():
+    for shape in RACING_PRODUCTS:
+        yield check_product, (shape, FLOAT16, NF4, 64), {}
+    yield check_product, ((40, 10, 6464), BFLOAT16, FP4, 32), {}
+    yield check_product, ((2040, 1022, 320), BFLOAT16, FP4, 32), {}
+    yield check_product, ((70, 67, 131), FLOAT32, NF4, 64), {}
+    for dtype, block in (FLOAT16, 64), (FLOAT32, 4096):
+        yield check_codec, (2 * 4096 + 77, dtype, NF4, block), {}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--library", help="a libpkg file to test in place of the installed one")
     parser.add_argument("--quick", action="store_true", help="small arrays only")
+    parser.add_argument("--races", action="store_true", help="one case for each kernel only")
     parser.add_argument("--expect-cublas", action="store_true", help="fail if cuBLAS is not used")
     options = parser.parse_args()
     if options.library:
@@ -230,7 +326,8 @@ def main():
         library = Library(libpkg.load_library())
 
     failures = total = 0
-    for total, (check, arguments, keywords) in enumerate(cases(options.quick), 1):
+    chosen = racing_cases() if options.races else cases(options.quick)
+    for total, (check, arguments, keywords) in enumerate(chosen, 1):
         try:
             check(library, np.random.default_rng(total), *arguments, **keywords)
         except AssertionError as error:

@@ -50,13 +50,13 @@ def test_ptx_runs_and_its_absent_kernels_are_avoided():
 
 # These two paths reach every kernel: ragged shapes and float32 take the older GPUs' ones.
 @pytest.mark.parametrize("path", ["wgmma", "mma"])
-@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
-def test_clean_under_compute_sanitizer(tool, path):
+@pytest.mark.parametrize(("tool", "cases"), [("memcheck", "--quick"), ("racecheck", "--races")])
+def test_clean_under_compute_sanitizer(tool, cases, path):
     sanitizer = shutil.which("compute-sanitizer")
     if sanitizer is None:
         pytest.skip("compute-sanitizer is not on PATH")
     under = [sanitizer, "--tool", tool, "--error-exitcode", "9"]
-    status, output = drive("--quick", under=under, PKG_GPU_PATH=path, PKG_CUBLAS="0")
+    status, output = drive(cases, under=under, PKG_GPU_PATH=path, PKG_CUBLAS="0")
     assert status == 0, output[-4000:]
 
 

@@ -17,13 +17,13 @@ weights = numpy.ones((2, 64), "float32")
 assert (pkg.dequantize(pkg.quantize(weights)) == weights).all()
 library = libpkg.load_library()
 library.pkg_last_error.restype = ctypes.c_char_p
-assert library.pkg_device_count(ctypes.byref(ctypes.c_int32())) == 4  # PKG_ERROR_DRIVER
+assert library.pkg_device_count(ctypes.byref(ctypes.c_int32())) == {status}
 print(library.pkg_last_error().decode())
 """
 
 
-def gpu_error(venv, env):
-    loaded = attempt(venv, USE, env=env)
+def gpu_error(venv, env, status=4):  # PKG_ERROR_DRIVER
+    loaded = attempt(venv, USE.format(status=status), env=env)
     assert loaded.error is None
     return "\n".join(loaded.printed)
 
@@ -62,6 +62,16 @@ def test_a_driver_that_is_too_old(healthy, driver):
     assert "525.60.13" in found["message"]
     assert re.search(r"libpkg.cu11", found["advice"] + "".join(found["commands"]))
     assert "can use no GPU" in ask(healthy, env=env).stdout
+
+
+@pytest.mark.parametrize(("cuda", "is_old"), [(11040, True), (12000, False)])
+def test_error_801_means_an_old_driver_if_it_is_one(healthy, driver, tmp_path, cuda, is_old):
+    """Windows' cudart answers "not supported" where Linux's says that the driver is too old."""
+    source = "int cudaGetDeviceCount(int* count) { return 801; }"
+    env = {**driver(CUDA=cuda), "LD_PRELOAD": compile_library(tmp_path / "windows.so", source)}
+    message = gpu_error(healthy, env, status=4 if is_old else 5)
+    assert "CUDA error 801" in message
+    assert ("is too old: it supports CUDA 11.4" in message) == is_old
 
 
 def test_a_linux_driver_inside_wsl(healthy, driver):
