@@ -1,6 +1,8 @@
-"""Time the installed pkg on a GPU, beside bitsandbytes, the dense product and a plain copy.
+"""Time the installed pkg on a GPU, on whole transformer layers, as a server runs them.
 
-Needs torch and bitsandbytes. Prints the tables of docs/pkg/explanation/performance-gpu.md.
+The peers are Humming, bitsandbytes, the dense product, and kernels that only read our bytes. Needs
+torch, bitsandbytes and humming-kernels. Prints the tables of
+docs/pkg/explanation/performance-gpu.md.
 """
 
 import argparse
@@ -8,121 +10,153 @@ import itertools
 import os
 import statistics
 import timeit
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import bitsandbytes as bnb
 import torch
-from figures import COLD_BYTES, Call, Row, ring, save
-from torch.profiler import ProfilerActivity, profile
+import triton
+import triton.language as tl
+from figures import Call, Row, save
 
 import libpkg
 import pkg
-from pkg import _core
 
-SHAPES = ((14336, 8192), (4096, 4096))
-DTYPES = ("bfloat16", "float16")
-ROWS = (1, 8, 32, 128, 512, 2048)
-ROUNDS, CALLS, WARM_UP = 3, 12, 2
+# out_features x in_features of a layer's products: q, k and v; o; gate and up; down.
+MODELS = {
+    "Llama-3-8B": ((6144, 4096), (4096, 4096), (28672, 4096), (4096, 14336)),
+    "Qwen2.5-7B": ((4608, 3584), (3584, 3584), (37888, 3584), (3584, 18944)),
+}
+DTYPES = ("float16", "bfloat16")
+ROWS = (1, 8, 16, 32, 64, 128, 512, 2048)
+CODEC_SHAPE = (14336, 8192)
+LAYERS = 4  # with weights of their own, which together are far more than any cache holds
+ROUNDS, CALLS = 5, 3
+READ_WORDS = 4096  # for each block of the read-only kernel
+
+Product = Callable[[Any], Any]
+
+
+def captured(work: Call) -> Call:
+    work()  # Compiling and loading kernels must be over before the capture.
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        work()
+    return lambda: graph.replay()
 
 
 def race(peers: dict[str, Call]) -> dict[str, float]:
-    """Each peer's median device microseconds, over all kernels of a call. Peers take turns."""
-    # A kernel that no peer uses marks the end of each call in the profile.
-    marker = torch.zeros(1, dtype=torch.int16, device="cuda")
-    for call in peers.values():
-        call()
-    order = [(name, i) for _ in range(ROUNDS) for name in peers for i in range(CALLS)]
-    torch.cuda.synchronize()
-    with profile(activities=[ProfilerActivity.CUDA], acc_events=True) as session:
-        for name, _ in order:
-            peers[name]()
-            marker.bitwise_not_()
-        torch.cuda.synchronize()
-
-    events = [event for event in session.events() if event.device_type.name == "CUDA"]
-    totals = [0.0]
-    for event in sorted(events, key=lambda event: event.time_range.start):
-        if "bitwise_not" in event.name:
-            totals.append(0.0)
-        else:
-            totals[-1] += event.time_range.elapsed_us()
+    """Each peer's median microseconds for one of the LAYERS in a call. Peers take turns."""
     samples: dict[str, list[float]] = {name: [] for name in peers}
-    for (name, i), total in zip(order, totals[:-1], strict=True):
-        if i >= WARM_UP:
-            samples[name].append(total)
-    return {name: statistics.median(times) for name, times in samples.items()}
+    for _, (name, call) in itertools.product(range(ROUNDS), peers.items()):
+        events = [torch.cuda.Event(enable_timing=True) for _ in range(CALLS + 1)]
+        for event in events:
+            call()  # The first is not timed: it hides the host's time to launch the others.
+            event.record()
+        torch.cuda.synchronize()
+        samples[name] += [start.elapsed_time(end) for start, end in itertools.pairwise(events)]
+    return {name: round(statistics.median(ms) * 1e3 / LAYERS, 1) for name, ms in samples.items()}
 
 
-def copy_rate() -> float:
-    """Bytes read and written per microsecond, by a copy large enough to reach the full rate."""
-    source = torch.randn(COLD_BYTES // 4, device="cuda")
-    target = torch.empty_like(source)
-    return float(2 * source.nbytes / race({"copy": partial(target.copy_, source)})["copy"])
+def with_pkg(w: Any) -> Product:
+    q = pkg.quantize(w, format="nf4", block_size=64)
+    return lambda x: pkg.linear(x, q)
 
 
-class Bench:
-    """Random matrices of one shape and type, in every library's form."""
+def with_humming(w: Any) -> Product:
+    """Humming has no NF4, so it gets 4-bit integers in groups of the same size. It repacks them."""
+    from humming.layer import HummingLayer
 
-    def __init__(self, shape: tuple[int, int], dtype: str, rate: float) -> None:
-        self.shape, self.dtype, self.rate = list(shape), dtype, rate
-        self.random = partial(torch.randn, dtype=getattr(torch, dtype), device="cuda")
-        self.w = self.random(shape)
-        q = pkg.quantize(self.w)
-        self.packed_bytes = q.nbytes
-        self.dense = ring(lambda: self.random(shape), self.w.nbytes)
-        self.outputs = ring(self.w.clone, self.w.nbytes)
-        self.ours = ring(self.quantize_ours, self.packed_bytes)
-        self.theirs = ring(self.quantize_theirs, self.packed_bytes)
+    config = {"dtype": "int4", "weight_scale_group_size": 64}
+    layer = HummingLayer(*w.shape, weight_config=config, torch_dtype=w.dtype).cuda()
+    layer.load_from_unquantized(w)
+    layer.transform()
+    return lambda x: layer(x)
 
-    def quantize_ours(self) -> pkg.Quantized:
-        return pkg.quantize(next(self.dense), format="nf4", block_size=64)
 
-    def quantize_theirs(self) -> Any:
-        return bnb.functional.quantize_4bit(next(self.dense), quant_type="nf4", blocksize=64)
+def with_bitsandbytes(w: Any) -> Product:
+    codes, state = bnb.functional.quantize_4bit(w, quant_type="nf4", blocksize=64)
+    return lambda x: bnb.matmul_4bit(x, codes.t(), state)
 
-    def row(self, name: str, shape: list[int], moved: int, **peers: Call) -> Row:
-        times = race(peers) | {"copy": moved / self.rate}
-        return Row(name, shape, self.dtype, {peer: round(us, 1) for peer, us in times.items()})
 
-    def quantize(self) -> Row:
-        moved = self.w.nbytes + self.packed_bytes
-        return self.row(
-            "quantize", self.shape, moved, pkg=self.quantize_ours, bitsandbytes=self.quantize_theirs
-        )
+def with_dense(w: Any) -> Product:
+    return lambda x: x @ w.T
 
-    def dequantize(self) -> Row:
-        def theirs() -> object:
-            return bnb.functional.dequantize_4bit(*next(self.theirs), out=next(self.outputs))
 
-        return self.row(
-            "dequantize",
-            self.shape,
-            self.w.nbytes + self.packed_bytes,
-            pkg=lambda: pkg.dequantize(next(self.ours), out=next(self.outputs)),
-            bitsandbytes=theirs,
-        )
+def read(words: tl.tensor, maxima: tl.tensor, count: tl.tensor, size: tl.constexpr) -> None:
+    offsets = tl.program_id(0) * size + tl.arange(0, size)
+    tl.store(maxima + tl.program_id(0), tl.max(tl.load(words + offsets, offsets < count, 0)))
 
-    def linear(self, rows: int) -> Row:
-        x, q = self.random((rows, self.shape[1])), next(self.ours)
-        y, expected = pkg.linear(x, q), (x @ pkg.dequantize(q).T).float()
-        if not (y - expected).norm() < 0.01 * expected.norm():
-            raise SystemExit(f"pkg.linear is wrong for {rows} rows of {self.shape} {self.dtype}")
 
-        def theirs() -> object:
-            codes, state = next(self.theirs)
-            return bnb.matmul_4bit(x, codes.t(), state)
+def with_read_only(w: Any) -> Product:
+    """No product: one kernel that reads as many bytes as our codes and scales take."""
+    count = pkg.quantize(w).nbytes // 4
+    words = torch.randint(1 << 30, (count,), dtype=torch.int32, device="cuda")
+    maxima = words.new_empty(triton.cdiv(count, READ_WORDS))
+    kernel = triton.jit(read)[(len(maxima),)]
+    return lambda _: kernel(words, maxima, count, READ_WORDS)
 
-        return self.row(
-            "linear",
-            [rows, *self.shape],
-            self.packed_bytes + x.nbytes + y.nbytes,
-            pkg=lambda: pkg.linear(x, next(self.ours)),
-            bitsandbytes=theirs,
-            dense=lambda: x @ next(self.dense).T,
-        )
+
+PEERS = {
+    "pkg": with_pkg,
+    "humming": with_humming,
+    "bitsandbytes": with_bitsandbytes,
+    "dense": with_dense,
+    "read-only": with_read_only,
+}
+
+
+def time_layers(model: str, dtype: str, options: argparse.Namespace) -> Iterator[Row]:
+    random = partial(torch.randn, dtype=getattr(torch, dtype), device="cuda")
+    weights = [random(shape) * 0.02 for shape in MODELS[model] * LAYERS]
+    peers = {name: list(map(PEERS[name], weights)) for name in ("pkg", *options.peers)}
+    small = random(4096)
+
+    def run(products: list[Product], inputs: list[Any]) -> None:
+        for product, x in zip(products, itertools.cycle(inputs)):
+            product(x)
+            if options.separate:
+                small.neg_()
+
+    for rows in options.rows:
+        inputs = [random(rows, depth) for _, depth in MODELS[model]]
+        for product, x, w in zip(peers["pkg"], inputs, weights, strict=False):
+            expected = (x @ pkg.dequantize(pkg.quantize(w)).T).float()
+            if not (product(x) - expected).norm() < 0.01 * expected.norm():
+                raise SystemExit(f"pkg.linear is wrong for {rows} rows of {list(w.shape)} {dtype}")
+        graphs = {name: captured(partial(run, peers[name], inputs)) for name in peers}
+        yield Row("linear", [rows], dtype, race(graphs), model)
+
+
+def time_codec(dtype: str) -> Iterator[Row]:
+    """Without a graph, as bitsandbytes quantises on the default stream. These kernels are long."""
+    random = partial(torch.randn, dtype=getattr(torch, dtype), device="cuda")
+    dense = [random(CODEC_SHAPE) for _ in range(LAYERS)]
+    ours = [(pkg.quantize(w), w) for w in dense]
+    states = [(*bnb.functional.quantize_4bit(w, quant_type="nf4"), w) for w in dense]
+    # It reads and writes as many bytes in all as the operations do.
+    copies = [random(2, (w.nbytes + q.nbytes) // 2 // w.element_size()) for q, w in ours]
+    operations: dict[str, dict[str, Call]] = {
+        "quantize": {
+            "pkg": lambda: list(map(pkg.quantize, dense)),
+            # Its function of this name also waits for a copy from the host.
+            "bitsandbytes": lambda: [
+                torch.ops.bitsandbytes.quantize_4bit(w, 64, "nf4", torch.uint8) for w in dense
+            ],
+        },
+        "dequantize": {
+            "pkg": lambda: [pkg.dequantize(q, out=w) for q, w in ours],
+            "bitsandbytes": lambda: [
+                bnb.functional.dequantize_4bit(codes, state, out=w) for codes, state, w in states
+            ],
+        },
+    }
+    for name, peers in operations.items():
+        peers["copy"] = lambda: [target.copy_(source) for source, target in copies]
+        yield Row(name, list(CODEC_SHAPE), dtype, race(peers))
 
 
 def overhead() -> dict[str, dict[str, float]]:
@@ -152,58 +186,60 @@ def overhead() -> dict[str, dict[str, float]]:
     }
 
 
-def cells(label: str, times: dict[str, float]) -> str:
-    ours = times["pkg"]
-    peers = (
-        f"{times[peer]:.1f} ({times[peer] / ours:.2f}x)" if peer in times else ""
-        for peer in ("bitsandbytes", "dense")
+def print_table(title: str, lines: dict[str, dict[str, float]]) -> None:
+    """A bracket says how many times as fast pkg is."""
+    peers = dict.fromkeys(peer for times in lines.values() for peer in times if peer != "pkg")
+    print(f"\n| {title}, µs | pkg | {' | '.join(peers)} |\n" + "|---" * (len(peers) + 2) + "|")
+    for label, times in lines.items():
+        cells = (
+            f"{times[peer]:.1f} ({times[peer] / times['pkg']:.2f})" if peer in times else ""
+            for peer in peers
+        )
+        print(f"| {label} | {times['pkg']:.1f} | {' | '.join(cells)} |", flush=True)
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    others = list(PEERS)[1:]
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument("--dtypes", nargs="+", choices=DTYPES, default=DTYPES)
+    parser.add_argument("--rows", nargs="+", type=int, default=ROWS)
+    parser.add_argument("--peers", nargs="*", choices=others, default=others)
+    parser.add_argument(
+        "--separate", action="store_true", help="run a small kernel after every product"
     )
-    return f"| {label} | {ours:.1f} | {' | '.join(peers)} |"
-
-
-def report(rows: list[Row], calls: dict[str, dict[str, float]]) -> Iterator[str]:
-    columns = "| pkg | bitsandbytes | Dense product |"
-    for (shape, dtype), group in itertools.groupby(rows, lambda row: (row.shape[-2:], row.dtype)):
-        yield f"\n| {shape[0]} x {shape[1]} {dtype}, µs {columns} Share of copy bandwidth |"
-        yield "|---" * 5 + "|"
-        for row in group:
-            times = row.microseconds
-            yield f"{cells(row.label, times)} {times['copy'] / times['pkg']:.0%} |"
-    yield f"\n| Host time of a call, µs {columns}"
-    yield "|---" * 4 + "|"
-    yield from itertools.starmap(cells, calls.items())
+    options = parser.parse_args()
+    if min(options.rows) < 1:
+        parser.error("--rows must be positive")
+    if not torch.cuda.is_available():
+        parser.error("PyTorch sees no GPU")
+    return options
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
-    parser.add_argument("--shape", type=int, nargs=2, metavar=("OUT", "IN"), help="only this one")
-    parser.add_argument("--dtype", choices=(*DTYPES, "float32"), help="only this one")
-    options = parser.parse_args()
-    if options.shape and min(options.shape) < 512:
-        parser.error("each side of --shape must be at least 512")
-    if not torch.cuda.is_available():
-        parser.error("PyTorch sees no GPU")
+    options = parse_options()
     torch.manual_seed(0)
-
-    # First, as the profiler leaves its hooks in every later launch.
-    calls = overhead()
-    rate = copy_rate()
-    rows: list[Row] = []
-    for shape in [options.shape] if options.shape else SHAPES:
-        for dtype in [options.dtype] if options.dtype else DTYPES:
-            bench = Bench(shape, dtype, rate)
-            rows += [bench.quantize(), bench.dequantize(), *map(bench.linear, ROWS)]
-
     hardware = torch.cuda.get_device_name()
-    print(f"{hardware}; a copy moves {rate / 1e3:.0f} GB/s; NF4, block 64.")
-    print(f"pkg {pkg.__version__}, bitsandbytes {bnb.__version__}, PyTorch {torch.__version__}.")
+    packages = ["torch", "bitsandbytes", *["humming-kernels"] * ("humming" in options.peers)]
+    versions = ", ".join(f"{package} {version(package)}" for package in packages)
     switches = [f"{key}={value}" for key, value in os.environ.items() if key.startswith("PKG_")]
-    has_cublas = "available" if libpkg.load_optional("cublas") else "absent"
-    print(" ".join([f"Variant {_core.VARIANT}, cuBLAS {has_cublas}.", *switches]))
-    print("\n".join(report(rows, calls)))
+    cublas = "available" if libpkg.load_optional("cublas") else "absent"
+    print(f"{hardware}; NF4, block 64; pkg {pkg.__version__}, {versions}.")
+    print(" ".join([f"Variant {pkg._core.VARIANT}, cuBLAS {cublas}.", *switches]))
+
+    calls = overhead()
+    rows: list[Row] = []
+    for model, dtype in itertools.product(options.models, options.dtypes):
+        layers = list(time_layers(model, dtype, options))
+        print_table(f"{model} layer, {dtype}", {row.label: row.microseconds for row in layers})
+        rows += layers
+    codec = list(time_codec(options.dtypes[0]))
+    title = f"{CODEC_SHAPE[0]} x {CODEC_SHAPE[1]} {options.dtypes[0]}"
+    print_table(title, {row.label: row.microseconds for row in codec})
+    print_table("Host time of a call", calls)
     if options.json:
-        save(options.json, hardware, rows, calls)
+        save(options.json, hardware, rows + codec, calls)
 
 
 if __name__ == "__main__":

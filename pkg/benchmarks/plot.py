@@ -12,6 +12,7 @@ import matplotlib.pyplot as plt
 
 PEERS = {
     "pkg": ("pkg", "#0072b2"),
+    "humming": ("Humming", "#009e73"),
     "bitsandbytes": ("bitsandbytes", "#e69f00"),
     "dense": ("dense product", "#999999"),
 }
@@ -20,34 +21,44 @@ MOST_ROWS = 512
 
 def label(row: dict[str, Any]) -> str:
     rows = row["shape"][0]
-    return str(row["operation"] if len(row["shape"]) == 2 else f"{rows} row{'s' * (rows > 1)}")
+    return (
+        f"{rows} row{'s' * (rows > 1)}" if row["operation"] == "linear" else str(row["operation"])
+    )
+
+
+def subject(row: dict[str, Any]) -> str:
+    matrix = " x ".join(map(str, row["shape"][-2:]))
+    return f"{row['model']} layer, {row['dtype']}" if row["model"] else f"{matrix} {row['dtype']}"
 
 
 def draw(axes: Any, figures: dict[str, Any]) -> None:
-    """The file's first matrix and type."""
+    """The file's first matrix or layer, in its first type."""
     first = figures["rows"][0]
     rows = [
         row
         for row in figures["rows"]
-        if (row["shape"][-2:], row["dtype"]) == (first["shape"], first["dtype"])
-        and (len(row["shape"]) == 2 or row["shape"][0] <= MOST_ROWS)
+        if subject(row) == subject(first)
+        and (row["operation"] != "linear" or row["shape"][0] <= MOST_ROWS)
     ]
-    for slot, (peer, (name, colour)) in enumerate(PEERS.items()):
+    peers = [peer for peer in PEERS if any(peer in row["microseconds"] for row in rows)]
+    height = 0.81 / len(peers)
+    for slot, peer in enumerate(peers):
+        name, colour = PEERS[peer]
         times = {
             i: row["microseconds"][peer]
             for i, row in enumerate(rows)
             if peer in row["microseconds"]
         }
-        places = [i + 0.27 * (slot - 1) for i in times]
-        bars = axes.barh(places, list(times.values()), 0.27, label=name, color=colour)
-        axes.bar_label(bars, fmt="{:,.0f}", padding=2, fontsize=8)
+        places = [i + height * (slot - (len(peers) - 1) / 2) for i in times]
+        bars = axes.barh(places, list(times.values()), height, label=name, color=colour)
+        axes.bar_label(bars, fmt="{:,.0f}", padding=2, fontsize=7)
     axes.set_yticks(range(len(rows)), map(label, rows))
     axes.invert_yaxis()
     axes.set_xscale("log")
+    axes.tick_params(axis="x", which="minor", labelbottom=False)
     axes.margins(x=0.15)
     axes.set_xlabel("µs, on a log scale; less is better")
-    shape = " x ".join(map(str, first["shape"]))
-    axes.set_title(f"{figures['hardware']}\n{shape} {first['dtype']}, NF4", fontsize=10)
+    axes.set_title(f"{figures['hardware']}\n{subject(first)}, NF4", fontsize=10)
     axes.spines[["top", "right"]].set_visible(False)
 
 
@@ -66,7 +77,7 @@ def main() -> None:
     figure.legend(
         *panels[0][0].get_legend_handles_labels(),
         loc="outside lower center",
-        ncols=3,
+        ncols=len(PEERS),
         frameon=False,
     )
     figure.savefig(options.out, metadata={"Date": None} if options.out.suffix == ".svg" else None)
