@@ -12,7 +12,7 @@ import support
 from splitwheel import tools
 from splitwheel.build import one_name
 from splitwheel.errors import InputError
-from splitwheel.init import adopt, managed
+from splitwheel.init import adopt, managed, trial
 from splitwheel.progress import SILENT
 from splitwheel.release import rehearsal
 from splitwheel_backend import thin_wheel
@@ -189,6 +189,20 @@ def test_a_second_run_adds_a_variant_with_the_architectures_that_the_project_for
     assert project.settings.default_variant == "cpu"
     assert project.variants["cu13"].architectures == ("80-real", "90-real", "90-virtual")
     assert project.settings.variants["cu13"].dependencies == ["nvidia-cuda-runtime>=13.0,<14"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "forced"),
+    [
+        ("--generate-code=arch=compute_80,code=[sm_80]", []),
+        ("--generate-code=arch=compute_90,code=[compute_90,sm_90]", ["90-real", "90-virtual"]),
+        ("-gencode arch=compute_90a,code=sm_90a", ["90a-real"]),
+        ("-arch=sm_75", ["75-real", "75-virtual"]),
+    ],
+)
+def test_architectures_count_as_forced_if_they_are_not_those_asked_for(flags, forced):
+    survey = SimpleNamespace(compile_flags=set(flags.split()))
+    assert trial._forced_architectures(survey, "cu13", {trial.ARCHITECTURES: "80-real"}) == forced
 
 
 def test_a_variants_options_win_in_every_place_that_the_project_sets_them():
