@@ -35,6 +35,7 @@ class GpuCode:
     units: Counter[Unit]  # the containers that hold kernels and can run
     ptx_version: tuple[int, int] | None  # the newest anywhere, which dates the toolkit
     zstd: bool
+    is_nvidias: bool = False  # NVIDIA's libraries all choose their kernels by GPU
 
     def targets(self, kind: Kind) -> list[str]:
         found = {image.arch for unit in self.units for image in unit if image.kind == kind}
@@ -55,7 +56,8 @@ class GpuCode:
         """No GPU could run all its containers, so it must choose among them, as cuBLAS does."""
         built_for = {sm_of(image.arch) for unit in self.general for image in unit}
         newest = sorted(built_for)[-64:]
-        return bool(newest) and all(self.lacking(sm) for sm in newest)
+        lacks = [bool(self.lacking(sm)) for sm in newest]
+        return any(lacks) and (self.is_nvidias or all(lacks))
 
     def lacking(self, sm: int) -> int:
         return sum(count for unit, count in self.general.items() if _status(unit, sm) == "none")
@@ -101,7 +103,7 @@ def _status(unit: Unit, sm: int) -> Status:
     return "unknown" if is_opaque else status
 
 
-def summarise(containers: Iterable[Container]) -> GpuCode:
+def summarise(containers: Iterable[Container], *, is_nvidias: bool = False) -> GpuCode:
     sizes: Counter[tuple[Kind, str, bool]] = Counter()
     units: Counter[Unit] = Counter()
     versions, zstd = set(), False
@@ -119,7 +121,10 @@ def summarise(containers: Iterable[Container]) -> GpuCode:
                 for entry in runnable
             )
             units[unit if unit in units or len(units) < _MAX_KINDS_OF_UNIT else _UNKNOWN] += 1
-    return GpuCode(sizes, units, max(versions, default=None), zstd)
+    # A device link leaves a cubin for nvcc's default GPU. NVIDIA ships no library for that alone.
+    if is_nvidias and [image.kind for unit in units for image in unit] == ["sass"]:
+        units.clear()
+    return GpuCode(sizes, units, max(versions, default=None), zstd, is_nvidias)
 
 
 _UNKNOWN: Unit = frozenset([Image("unknown", "0", None)])

@@ -77,7 +77,8 @@ def cuda_major(native: Native) -> int | None:
         return None
     # Each is only a lower bound: a library may embed PTX from an older toolkit.
     by_ptx = native.gpu.ptx_version and _PTX_MAJORS.get(native.gpu.ptx_version[0])
-    by_name = names.cuda_major(names.split_name(native.owner.name)[1])
+    provider, suffix = native.owner.provider, names.split_name(native.owner.name)[1]
+    by_name = provider.major if provider else names.cuda_major(suffix)
     return max((each for each in nvidia.MAJORS if each in (by_ptx, by_name)), default=None)
 
 
@@ -210,7 +211,7 @@ def _gpu_problems(native: Native, sm: int) -> Iterator[tuple[Rule, str, str]]:
     elif status == "unknown":
         message = f"Some of its GPU code is of an unknown kind, and may or may not run on {gpu}."
         yield Rule.GPU_UNSURE, message, "Try it on that GPU, or update splitwheel."
-    elif code.lacking(sm):
+    elif code.lacking(sm) and not code.is_nvidias:
         yield Rule.GPU_UNSURE, f"{share}; it seems to pick kernels by GPU.", fix
 
 

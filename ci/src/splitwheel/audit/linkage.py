@@ -173,12 +173,15 @@ class Linkage:
             libraries = [
                 n for n in scanned.natives if n.binary.kind == "library" and not n.is_extension
             ]
-            if named := [native for native in libraries if stem(native.name) == title]:
+            main = scanned.provider.libraries if scanned.provider else ()
+            if named := [n for n in libraries if stem(n.name) == title or n.name in main]:
                 chosen = [*named, *(native for native in roots if native.is_extension)]
             nothing_works = len(chosen) == 1 or all(map(self._cannot_load, chosen))
             unguarded = [n for n in chosen if nothing_works and n not in imported.sometimes]
             essential = set(self.closure([*imported.always, *unguarded]))
             certain = set(self.closure(imported.always)) if unguarded[1:] else essential
+            if named and chosen == named:
+                certain |= set(self.closure(named))
             self._starts[scanned] = Start(imported, roots, essential, certain)
         return self._starts[scanned]
 

@@ -9,7 +9,7 @@ from splitwheel_backend.model import providers
 
 
 def is_in_doubt(scanned: Scanned, linkage: Linkage) -> bool:
-    return any(_not_found(native, linkage) for native in scanned.natives)
+    return any(lost(native, linkage) for native in scanned.natives)
 
 
 def lost(start: Native, linkage: Linkage) -> list[str]:

@@ -121,7 +121,7 @@ def _scan_binary(
         sizes.add(HOST, member.packed - sizes.packed.total(), member.size - sizes.installed.total())
         for category, cost in sizes.packed.items():
             scanned.sizes.add(category, cost, sizes.installed[category])
-    code = gpu_code.summarise(containers)
+    code = gpu_code.summarise(containers, is_nvidias=bool(scanned.provider))
     scanned.binaries.append(Native(scanned, member, binary, code, compressible, named))
     return True
 
@@ -134,11 +134,12 @@ def in_place(scanned: Scanned, member: Member, file: IO[bytes]) -> Native | None
     elif head.startswith((elf.MAGIC, pe.MAGIC)):
         try:
             binary = reader.read(file)
-            code = gpu_code.summarise(fatbin.read(file, binary.sections))
+            containers = fatbin.read(file, binary.sections)
         except FormatError as error:
             scanned.damaged[member.name] = error.message
             return None
         if binary.kind != "object":
+            code = gpu_code.summarise(containers, is_nvidias=bool(scanned.provider))
             scanned.binaries.append(Native(scanned, member, binary, code, Compressible()))
             return scanned.binaries[-1]
     elif SHARED_LIBRARY.search(member.name) and not head.startswith(_LINKER_INPUT):

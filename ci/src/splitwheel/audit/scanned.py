@@ -156,6 +156,12 @@ class Scanned:
         return [each for each in self.binaries if self.installs_on(each.platform)]
 
     @cached_property
+    def provider(self) -> providers.NvidiaProvider | None:
+        """What is known of it by name, if it is one of NVIDIA's libraries."""
+        system = next((platform.system for platform in self.platforms), "linux")
+        return next((p for p in providers.of_system(system) if p.distribution == self.name), None)
+
+    @cached_property
     def hints(self) -> frozenset[bytes]:
         """Which telling words its Python source holds. That is read only to judge a doubt."""
         found: set[bytes] = set()

@@ -20,9 +20,9 @@ _NCCL_SYMBOL = "ncclCommInitRank"
 def check(wheels: Sequence[Scanned]) -> Iterator[Finding]:
     yield from _cuda_majors(wheels)
     libraries = [n for scanned in wheels for n in scanned.natives if n.binary.kind == "library"]
-    nccl = [
-        n for n in libraries if stem(n.name) == "nccl" or _NCCL_SYMBOL in (n.binary.exports or ())
-    ]
+    plain = [native for native in libraries if not native.is_extension]
+    nccl = [native for native in plain if stem(native.name) == "nccl"]
+    nccl += [native for native in libraries if _NCCL_SYMBOL in (native.binary.exports or ())]
     if copies := _in_several(nccl):
         yield Finding.about_the_set(
             Rule.SECOND_NCCL,
@@ -30,7 +30,7 @@ def check(wheels: Sequence[Scanned]) -> Iterator[Finding]:
             "who ask for its name, and an older one lacks symbols.",
             "Keep one, or import the package with the newest copy first.",
         )
-    openmp = [n for n in libraries if policy.OPENMP.fullmatch(stem(n.name)) and not n.is_extension]
+    openmp = [native for native in plain if policy.OPENMP.fullmatch(stem(native.name))]
     if len({native.binary.soname for native in openmp}) > 1 and (copies := _in_several(openmp)):
         yield Finding.about_the_set(
             Rule.SECOND_OPENMP,
@@ -61,9 +61,8 @@ def _in_several(copies: list[Native]) -> str | None:
 
 def _major(scanned: Scanned) -> int | None:
     """None also for one that holds code for several majors, and so suits any of them."""
-    for provider in providers.of_system("linux"):
-        if provider.distribution == scanned.name:
-            return provider.major
+    if scanned.provider:
+        return scanned.provider.major
     if match := re.search(r"-cu(?:da)?(1\d)", scanned.name):
         return int(match[1])
     # PTX dates a toolkit only from below, so what is linked decides where there is any.

@@ -83,12 +83,13 @@ class _Judge:
             counted += [
                 o for o in found if o.installer == "extra" or (o.state == "unknown" and o.need)
             ]
+        has_cuda = any(map(gpus.cuda_major, start.certain))
         using_cuda = [root for root in start.roots if gpus.cuda_major(root)]
         if not start.certain and len(stuck) == len(start.roots):
             choices = stuck  # nothing works, though the import may survive that
         elif not start.certain:
             choices = lacking  # any of them may be the one that is opened
-        elif all(root in lacking for root in using_cuda):
+        elif all(root in lacking for root in using_cuda) and not has_cuda:
             choices = {root: lacking[root] for root in using_cuda}  # it works, but never on a GPU
         else:
             choices = {}

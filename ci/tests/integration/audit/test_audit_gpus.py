@@ -197,3 +197,16 @@ def test_an_environment_names_what_cannot_use_the_machine(tmp_path):
     assert named("9.0", "580", "gpu-unsupported") == {"old"}
     assert named("8.0", "580", "driver-too-old") == set()
     assert named("8.0", "470", "driver-too-old") == {"demo", "old"}
+
+
+def test_nvidias_libraries_choose_their_kernels_and_may_hold_a_stub(tmp_path):
+    files = {
+        "nvidia/cufft/lib/libcufft.so.11": gpu_library(wide(), narrow(), soname="libcufft.so.11"),
+        "nvidia/cufft/lib/libcufftw.so.11": gpu_library(narrow(), soname="libcufftw.so.11"),
+        "nvidia/cufft/lib/plug.so": library(None, links=(("libmpi.so", library("libmpi.so")),)),
+    }
+    path = make_wheel(tmp_path, "nvidia-cufft-cu12", files, requires=CUDART)
+    report = audit(path, gpu="9.0")
+    assert not said(report, "gpu-unsupported")
+    assert report.wheels[0].verdict.state == "loads"
+    assert UNSUPPORTED in verdicts(audit(path, gpu="6.0"))

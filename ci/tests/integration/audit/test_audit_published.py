@@ -11,11 +11,11 @@ import pytest
 
 import support
 from splitwheel import toolkit
-from splitwheel.audit import gpu_code, supply
+from splitwheel.audit import gpu_code
 from splitwheel.formats import fatbin
 from splitwheel_backend.binary import elf, pe
 from splitwheel_backend.binary.base import Section
-from splitwheel_backend.model import nvidia, platforms
+from splitwheel_backend.model import nvidia, platforms, providers
 from support.auditing import audit, gpu_object, library, said, verdicts
 
 pytestmark = pytest.mark.slow
@@ -111,7 +111,7 @@ def test_healthy_wheels_raise_no_alarm(requirement, platform):
 def test_cudart_is_where_our_facts_say(requirement, platform):
     system = platforms.named(platform).system
     (cudart,) = [
-        c for c in supply.components(system) if c.distribution == requirement.split("==")[0]
+        c for c in providers.of_system(system) if c.distribution == requirement.split("==")[0]
     ]
     with zipfile.ZipFile(support.download(requirement, platform)) as archive:
         data = archive.read(f"{cudart.folder}/{cudart.libraries[0]}")
