@@ -1,11 +1,13 @@
 """Sets ccache up so that a hit is always the object that the compiler would write."""
 
+import os
 import sys
 from pathlib import Path
 
 from splitwheel import cache
 
 _NVCC_LAUNCHER = Path(__file__).with_name("nvcc_launcher.py")
+_FILTER = Path(__file__).with_name("preprocessor_filter.py")
 
 
 def environment(ccache: Path, *, use_cache: bool) -> dict[str, str]:
@@ -28,5 +30,9 @@ def environment(ccache: Path, *, use_cache: bool) -> dict[str, str]:
             "CCACHE_READONLY": "1",
             "CCACHE_REMOTE_STORAGE": "",
         }
+    prefix = [sys.executable, "-I", "-S", str(_FILTER)]
+    # ccache splits this setting at spaces.
+    if os.environ.get("CCACHE_REMOTE_STORAGE") and " " not in "".join(prefix) and os.name != "nt":
+        variables["CCACHE_PREFIX_CPP"] = " ".join(prefix)
     launcher = [sys.executable, "-I", "-S", str(_NVCC_LAUNCHER), str(ccache)]
     return variables | {"CMAKE_CUDA_COMPILER_LAUNCHER": ";".join(launcher)}
