@@ -11,8 +11,6 @@ from uv import find_uv_bin
 
 import support
 from splitwheel import toolkit, tools
-from splitwheel.build import backend
-from splitwheel.build.stage import stage
 from splitwheel_backend.model import platforms
 from support import projects
 
@@ -127,9 +125,7 @@ def test_a_source_archive_builds_with_no_git_and_no_splitwheel(no_nvcc, tmp_path
 
 @pytest.mark.slow
 def test_an_editable_library_rebuilds_on_import(no_nvcc, tmp_path):
-    project = projects.tiny(tmp_path, "rebuilt")
-    staged = stage(project, tmp_path / "checkout", backend.supply(project).changes)
-    folder = staged.project.library.folder
+    folder = projects.tiny(tmp_path, "rebuilt", vendor=True).library
     venv = support.Venv.create(tmp_path / "venv").install(*tools.backend_requirements())
     env = no_nvcc | tools.environment(venv.python.parent) | {"SPLITWHEEL_VARIANT": "cpu"}
     settings = ["-Ceditable.rebuild=true", "-Ceditable.verbose=false", "-Cbuild-dir=build"]
