@@ -54,7 +54,7 @@ WHEELS = {
     "mpi4py==4.1.0": "import mpi4py.MPI",
     "opencv-python==4.10.0.84": "import cv2",
     "polyscope==2.3.0": "import polyscope",
-    "pynvvideocodec==1.0.2": "import PyNvVideoCodec",
+    "pynvvideocodec==2.0.0": "import PyNvVideoCodec",
     "pyqt5==5.15.11": "import PyQt5.QtCore",
     "pyrealsense2==2.55.1.6486": "import pyrealsense2",
     "pyside6-essentials==6.8.1": "import PySide6.QtCore",

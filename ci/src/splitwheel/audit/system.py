@@ -60,6 +60,7 @@ _PACKAGES = {
     "libXrandr.so.2": "libxrandr2",
     "libXrender.so.1": "libxrender1",
     "libXt.so.6": "libxt6",
+    "libzstd.so.1": "libzstd1",
     **{f"lib{part}-2.0.so.0": "libglib2.0-0" for part in ("glib", "gio", "gobject", "gthread")},
 }
 

@@ -175,14 +175,15 @@ def main(request_file: str, answer_file: str) -> None:
 
 
 def show(_kind: object, error: BaseException, _trace: object) -> None:
-    """A traceback without this file's frames, or those of the import machinery."""
+    """A traceback without the probes' frames, or those of the import machinery."""
     import traceback
 
     shown = traceback.TracebackException.from_exception(error)
     shown.stack[:] = [
         frame
         for frame in shown.stack
-        if frame.filename != __file__ and "importlib" not in frame.filename
+        if os.path.dirname(frame.filename) != os.path.dirname(__file__)
+        and "importlib" not in frame.filename
     ]
     sys.stderr.writelines(shown.format())
 
