@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterator
 
 from splitwheel import wheels as relations
-from splitwheel.audit.findings import Finding, listed
+from splitwheel.audit.findings import Finding
 from splitwheel.audit.rules import Rule
 from splitwheel.audit.scanned import Native, Scanned
 from splitwheel.formats.wheel import MAX_TEXT_BYTES, Members
+from splitwheel.phrases import listed
 from splitwheel_backend.model import names
 from splitwheel_backend.model.facts import NVIDIA
 from splitwheel_backend.model.manifest import Manifest

@@ -13,13 +13,14 @@ from pathlib import Path
 
 from splitwheel import policy, process
 from splitwheel.audit import gpus, scan
-from splitwheel.audit.findings import Finding, listed
+from splitwheel.audit.findings import Finding
 from splitwheel.audit.rules import Rule
 from splitwheel.audit.scanned import Scanned
 from splitwheel.audit.symbols import FROM_THE_PROCESS
 from splitwheel.audit.system import Host
 from splitwheel.errors import InputError, SplitwheelError
 from splitwheel.formats import installed
+from splitwheel.phrases import listed
 from splitwheel.progress import Progress
 from splitwheel_backend.binary.base import Binary, FormatError
 from splitwheel_backend.install import resources

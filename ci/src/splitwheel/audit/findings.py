@@ -4,8 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from splitwheel.audit.rules import CODES, SEVERITIES, Rule, Severity, State
-from splitwheel.phrases import listed as listed
-from splitwheel.phrases import readable as readable
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from splitwheel import policy
 from splitwheel import wheels as relations
 from splitwheel.audit.entry import GENERIC_PACKAGES
-from splitwheel.audit.findings import Finding, listed, readable
+from splitwheel.audit.findings import Finding
 from splitwheel.audit.linkage import Linkage, stem
 from splitwheel.audit.rules import Rule
 from splitwheel.audit.scanned import Native, Scanned
 from splitwheel.formats.wheel import Member
+from splitwheel.phrases import listed, readable
 from splitwheel_backend.model.names import is_vendored, split_name
 
 _ABSOLUTE = r"((?:/|[A-Za-z]:[/\\])[\w.][^\s\";)>]*)"

@@ -15,13 +15,14 @@ from packaging.utils import canonicalize_name
 from splitwheel import installer, process
 from splitwheel import wheels as relations
 from splitwheel.audit import own, supply
-from splitwheel.audit.findings import Finding, listed
+from splitwheel.audit.findings import Finding
 from splitwheel.audit.linkage import Linkage, Resolved, stem
 from splitwheel.audit.rules import Rule
 from splitwheel.audit.scan import scan
 from splitwheel.audit.scanned import Scanned
 from splitwheel.errors import CommandError, InputError
 from splitwheel.formats import remote, wheel
+from splitwheel.phrases import listed
 from splitwheel.progress import Progress
 from splitwheel_backend.model import nvidia, platforms, providers, pythons
 from splitwheel_backend.model.names import SHARED_LIBRARY

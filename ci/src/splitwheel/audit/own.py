@@ -7,11 +7,12 @@ from fnmatch import fnmatchcase
 from packaging.utils import canonicalize_name
 
 from splitwheel.audit import behaviour
-from splitwheel.audit.findings import Finding, listed
+from splitwheel.audit.findings import Finding
 from splitwheel.audit.linkage import Linkage
 from splitwheel.audit.rules import CODES, Rule
 from splitwheel.audit.scanned import Scanned
 from splitwheel.errors import InputError
+from splitwheel.phrases import listed
 from splitwheel_backend.model import platforms, providers
 from splitwheel_backend.model.names import split_name
 from splitwheel_backend.model.projects import Project

@@ -11,10 +11,11 @@ from packaging.version import Version
 
 from splitwheel import wheels as relations
 from splitwheel.audit import pypi_metadata, supply
-from splitwheel.audit.findings import Finding, listed
+from splitwheel.audit.findings import Finding
 from splitwheel.audit.rules import Rule
 from splitwheel.audit.scanned import Scanned
 from splitwheel.formats.wheel import Members, Wheel
+from splitwheel.phrases import listed
 from splitwheel_backend.model import (
     builds,
     record,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from splitwheel.audit import gpu_code, gpus
-from splitwheel.audit.findings import Finding, listed, readable
+from splitwheel.audit.findings import Finding
 from splitwheel.audit.rules import Rule
 from splitwheel.audit.scanned import (
     COPIES,
@@ -16,6 +16,7 @@ from splitwheel.audit.scanned import (
     Native,
     Scanned,
 )
+from splitwheel.phrases import listed, readable
 from splitwheel_backend.model.gpus import (
     capability,
     coverage,

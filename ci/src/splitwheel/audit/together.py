@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 
 from splitwheel import policy
 from splitwheel.audit import gpus, hygiene
-from splitwheel.audit.findings import Finding, listed
+from splitwheel.audit.findings import Finding
 from splitwheel.audit.linkage import stem
 from splitwheel.audit.rules import Rule
 from splitwheel.audit.scanned import Native, Scanned
 from splitwheel.formats import installed
 from splitwheel.formats.wheel import Member
+from splitwheel.phrases import listed
 from splitwheel_backend.model import providers, record
 
 _NCCL_SYMBOL = "ncclCommInitRank"

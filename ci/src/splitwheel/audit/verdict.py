@@ -7,10 +7,10 @@ from typing import Literal
 
 from splitwheel import policy
 from splitwheel.audit import gpus, loading, reach, system, tags
-from splitwheel.audit.findings import listed
 from splitwheel.audit.linkage import Link, Linkage
 from splitwheel.audit.rules import STATES, State
 from splitwheel.audit.scanned import Native, Scanned
+from splitwheel.phrases import listed
 from splitwheel_backend.model import nvidia
 
 Installer = Literal["extra", "pip", "apt", "winget", "driver"]

@@ -7,11 +7,12 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from splitwheel.audit import views
-from splitwheel.audit.findings import Group, grouped, listed, readable
+from splitwheel.audit.findings import Group, grouped
 from splitwheel.audit.gpus import Machine
 from splitwheel.audit.report import Part, Report, WheelReport
 from splitwheel.audit.rules import Rule
 from splitwheel.cli.output import err, out
+from splitwheel.phrases import listed, readable
 from splitwheel_backend.model.gpus import capability
 
 _STYLES = {

@@ -41,7 +41,9 @@ def test_our_wheels_are_clean(variant):
 @pytest.mark.slow
 def test_our_whole_matrix_is_clean_together():
     report = audit(support.WHEELS, project=load_project(support.ROOT))
-    assert verdicts(report) == {"note path-conflict"}
+    assert verdicts(report) == {"note path-conflict", "note vendored-licence"}
+    # Only MinGW's runtime is copied in.
+    assert all("win_amd64" in f.wheel for f in report.findings if f.code == "vendored-licence")
 
 
 def test_a_budget_binds_only_the_projects_wheels_and_equal_passes(tmp_path):

@@ -128,6 +128,7 @@ def test_an_editable_library_rebuilds_on_import(no_nvcc, tmp_path):
     folder = projects.tiny(tmp_path, "rebuilt", vendor=True).library
     venv = support.Venv.create(tmp_path / "venv").install(*tools.backend_requirements())
     env = no_nvcc | tools.environment(venv.python.parent) | {"SPLITWHEEL_VARIANT": "cpu"}
+    env["CMAKE_INSTALL_ALWAYS"] = "1"  # even what was rebuilt within a second
     settings = ["-Ceditable.rebuild=true", "-Ceditable.verbose=false", "-Cbuild-dir=build"]
     venv.install_with("pip", "--no-build-isolation", *settings, "--editable", folder, env=env)
     with next(folder.glob("*.c")).open("a") as file:

@@ -116,7 +116,9 @@ def test_a_packager_builds_the_archive_with_no_git_and_no_splitwheel(mature, tmp
 @pytest.mark.slow
 def test_its_own_editable_install_works_and_rebuilds_on_import(mature, tmp_path):
     root = shutil.copytree(mature.root, tmp_path / "mature")
-    venv, env = support.Venv.create(tmp_path / "venv"), tools.environment()
+    # Or CMake would not install a library that was rebuilt within a second.
+    env = tools.environment() | {"CMAKE_INSTALL_ALWAYS": "1"}
+    venv = support.Venv.create(tmp_path / "venv")
     venv.install("scikit-build-core==1.2.1", "setuptools-scm")
     settings = ["-Ceditable.rebuild=true", "-Ceditable.verbose=false", "-Cbuild-dir=build"]
     venv.install_with("uv", "--no-build-isolation", *settings, "--editable", root, env=env)
