@@ -18,7 +18,7 @@ def test_a_healthy_install(healthy, driver):
     assert list(report) == [
         *("schema", "ok", "package", "system", "distributions", "libraries", "damaged_files"),
         *("driver", "gpus", "torch", "best_variant", "environment", "slimmed_files", "check"),
-        "findings",
+        *("choice", "findings"),
     ]
     assert (report["schema"], report["ok"], report["findings"]) == (1, True, [])
     assert (report["driver"]["state"], report["best_variant"]) == ("ok", "cu12")

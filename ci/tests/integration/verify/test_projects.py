@@ -33,7 +33,8 @@ LINKS_DRIVER = (
 def verify(dist, *arguments, cwd=None):
     result = support.splitwheel("verify", dist, "--json", *arguments, check=False, cwd=cwd)
     runs = {run["name"]: run for run in json.loads(result.stdout)["pairs"][0]["runs"]}
-    assert (result.returncode == 1) == any(run["status"] == "failed" for run in runs.values())
+    statuses = {run["status"] for run in runs.values()}
+    assert (result.returncode == 0) == (statuses - {"skipped"} == {"passed"})
     return runs
 
 
