@@ -24,12 +24,8 @@ def environment(ccache: Path, *, use_cache: bool) -> dict[str, str]:
         **{f"CMAKE_{name}_COMPILER_LAUNCHER": str(ccache) for name in ("C", "CXX", "CUDA")},
     }
     if not use_cache:
-        # It reads and stores nothing. It still runs, since relative paths change __FILE__.
-        return variables | {
-            "CCACHE_RECACHE": "1",
-            "CCACHE_READONLY": "1",
-            "CCACHE_REMOTE_STORAGE": "",
-        }
+        # It still runs, since relative paths change __FILE__. Read-only, it would not make them.
+        return variables | {"CCACHE_RECACHE": "1", "CCACHE_REMOTE_STORAGE": ""}
     prefix = [sys.executable, "-I", "-S", str(_FILTER)]
     # ccache splits this setting at spaces.
     if os.environ.get("CCACHE_REMOTE_STORAGE") and " " not in "".join(prefix) and os.name != "nt":

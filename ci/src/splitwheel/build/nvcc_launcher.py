@@ -45,7 +45,7 @@ def main(ccache: str, *words: str) -> int:
     if inputs := _inputs(command):
         os.environ["CCACHE_NAMESPACE"] = os.getenv("CCACHE_NAMESPACE", "") + _key(command, inputs)
     else:
-        os.environ.update(CCACHE_RECACHE="1", CCACHE_READONLY="1")
+        os.environ["CCACHE_RECACHE"] = "1"
     return subprocess.run([ccache, *command]).returncode
 
 
