@@ -25,7 +25,7 @@ settings.load_profile("seeded")
 if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
-OPTIONAL_TIERS = ("slow", "gpu")
+OPTIONAL_TIERS = ("slow", "long", "gpu")
 
 
 def pytest_addoption(parser):

@@ -138,7 +138,7 @@ def test_verbose_shows_the_compile_and_a_log_says_how_far_it_is(project):
     said = support.run(
         sys.executable, "-c", quick, *project.command("cpu", "-v", "--no-cache")[3:]
     ).stderr
-    assert re.search(r"^\$ .* -m auditwheel repair ", said, re.MULTILINE)
+    assert re.search(r"^\$ .* -m auditwheel .*repair ", said, re.MULTILINE)
     assert "Building C object" in said
     assert "Building libplain-cpu for linux-x86_64: 1 of 3" in said
 

@@ -47,7 +47,7 @@ def installed(venv, name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("tool", ["pip", "uv"])
+@pytest.mark.parametrize("tool", [pytest.param("pip", marks=pytest.mark.long), "uv"])
 def test_both_git_urls_give_the_cpu_pair_where_there_is_no_nvcc(
     tool, repository, no_nvcc, tmp_path
 ):
@@ -59,6 +59,7 @@ def test_both_git_urls_give_the_cpu_pair_where_there_is_no_nvcc(
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_git_urls_follow_the_nvcc_on_path_and_build_what_it_knows(no_nvcc, tmp_path):
     project = projects.tiny(tmp_path, "direct", vendor=True)
     project.replace("libdirect/pyproject.toml", 'cu13 = { architectures = ["80"] }', NEWER)
@@ -138,7 +139,7 @@ def test_an_editable_library_rebuilds_on_import(no_nvcc, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.long)])
 def test_splitwheel_works_installed_outside_the_checkout(source, repository, tmp_path):
     requirement = f"{repository}#subdirectory=ci"
     if source == "wheel":
@@ -168,6 +169,7 @@ def test_splitwheel_works_installed_outside_the_checkout(source, repository, tmp
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_readmes_command_works_with_debians_own_python(tmp_path):
     if not list(Path("/usr/include").glob("*-linux-gnu/python3.1[1-9]/pyconfig.h")):
         pytest.skip("needs Debian's or Ubuntu's python3-dev, 3.11 or later")

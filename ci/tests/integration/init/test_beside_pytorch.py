@@ -94,7 +94,11 @@ def test_nccl_is_provisioned_when_the_project_looks_for_it(tmp_path, required):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("setting", "more", "is_shared"),
-    [("auto", "", True), ("private", "", False), ("auto", OPENMP_5, False)],
+    [
+        ("auto", "", True),
+        pytest.param("private", "", False, marks=pytest.mark.long),
+        pytest.param("auto", OPENMP_5, False, marks=pytest.mark.long),
+    ],
     ids=["shared", "private", "too-new-to-share"],
 )
 def test_openmp_is_one_runtime_with_the_process(tmp_path, setting, more, is_shared):

@@ -76,8 +76,15 @@ def with_pip(project, venv):
     venv.install_with("pip", project.thin, env={"CMAKE_PREFIX_PATH": prefix})
 
 
-@pytest.mark.parametrize("install", [with_splitwheel, with_pip])
-@pytest.mark.parametrize("updated", [False, True], ids=["as made", "updated"])
+@pytest.mark.parametrize(
+    ("updated", "install"),
+    [
+        pytest.param(False, with_splitwheel, id="as made-with_splitwheel"),
+        pytest.param(False, with_pip, id="as made-with_pip"),
+        pytest.param(True, with_splitwheel, id="updated-with_splitwheel"),
+        pytest.param(True, with_pip, id="updated-with_pip", marks=pytest.mark.long),
+    ],
+)
 @pytest.mark.parametrize("kind", KINDS)
 def test_it_builds_and_runs(copy_of, kind, updated, install, tmp_path):
     project = copy_of(kind)

@@ -68,8 +68,8 @@ def test_cxx_needs_nothing_newer_than_manylinux_has(tmp_path):
     ("platform", "release", "cudart"),
     [
         ("linux-x86_64", "11.8", "libcudart.so.11.0"),
-        ("linux-x86_64", "13.0", "libcudart.so.13"),
-        ("linux-aarch64", "12.9", "libcudart.so.12"),
+        pytest.param("linux-x86_64", "13.0", "libcudart.so.13", marks=pytest.mark.long),
+        pytest.param("linux-aarch64", "12.9", "libcudart.so.12", marks=pytest.mark.long),
         ("linux-aarch64", "13.0", "libcudart.so.13"),
     ],
 )
