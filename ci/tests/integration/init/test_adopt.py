@@ -111,7 +111,7 @@ def test_a_ctypes_package_over_separable_cuda_code(tmp_path):
     assert "liblinked-cpu 2.1.3" in said
     assert "nvidia-cuda-runtime>=13.0,<14" in said
     assert "Separable compilation (quirky)" in said
-    assert "__init__.py:3 opens a library itself" in said
+    assert "liblinked.load_library(" in said
     (package / "__init__.py").write_text("import liblinked\n\nlib = liblinked.load_library()\n")
 
     def gpu_code():
