@@ -188,6 +188,7 @@ def redis(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="conda-forge has no Redis for Windows")
+@pytest.mark.long
 def test_caches_at_different_paths_share_objects_through_redis(tmp_path, redis):
     project = projects.tiny(tmp_path, "remote")
     project.append("libremote/remote.c", "const char* remote_file = __FILE__;\n")

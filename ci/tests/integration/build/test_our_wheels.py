@@ -38,6 +38,7 @@ def test_the_library_wheel_holds_exactly_this(variant):
         "_manifest.py",
         "include/pkg/pkg.h",
         "include/pkg/pkg.hpp",
+        "include/pkg/version.h",
         "lib/libpkg.so.0",
         "lib/pkgconfig/pkg.pc",
         *(

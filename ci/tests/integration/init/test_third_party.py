@@ -66,6 +66,7 @@ def test_fmt(tmp_path):
     assert printed == "  3.14\ninvalid type specifier\n"
 
 
+@pytest.mark.long
 def test_ggml(tmp_path):
     said, venv = adopt("ggml", adopters.ggml(), tmp_path)
     assert "libggml-base.so.0, libggml-cpu.so.0, libggml.so.0" in said

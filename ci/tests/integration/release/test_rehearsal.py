@@ -91,6 +91,7 @@ def upload(url, *wheels):
     support.run(TOOLS / "twine", "upload", "--repository-url", url, *credentials, *wheels)
 
 
+@pytest.mark.long
 def test_a_release_is_installable_after_every_upload(checkout, index, tmp_path):
     url, published = index
     result = gate(checkout)

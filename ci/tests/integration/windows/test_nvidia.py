@@ -5,7 +5,9 @@ import zipfile
 import pytest
 
 import support
-from splitwheel.verify import checks, pairs
+from splitwheel.progress import SILENT
+from splitwheel.verify import Options, checks, pairs
+from splitwheel.verify.downloads import Downloads
 from splitwheel.verify.environment import Session
 from splitwheel.verify.report import Kind
 from splitwheel_backend.model import nvidia, providers
@@ -24,9 +26,8 @@ NO_DRIVER = {11: 35, 12: 35, 13: 801}
 
 def run_under_wine(dist, scratch):
     (pair,), _ = pairs.find(pairs.wheels_in(dist))
-    return checks.perform(
-        checks.Task(pair, Kind.NEWEST, "newest", wine.host()), Session(scratch, [pair])
-    )
+    session = Session(scratch, [pair], Options(), Downloads(SILENT))
+    return checks.perform(checks.Task(pair, Kind.NEWEST, "newest", wine.host()), session)
 
 
 @pytest.mark.parametrize("major", nvidia.MAJORS)
