@@ -35,7 +35,7 @@ def seal(
 ) -> Path:
     """`origins` are the files that the repair step copied in. A wheel with any gets an SBOM."""
     sealed = destination / wheel.name
-    by_name = {_stem(origin.name): origin for origin in origins}
+    by_name = {names.identity(origin.name): origin for origin in origins}
     vendored: dict[str, licences.Licence] = {}
     linkers_ids = {}
     with zipfile.ZipFile(wheel) as source, zipfile.ZipFile(sealed, "w") as archive:
@@ -59,7 +59,7 @@ def seal(
             if member.filename == f"{info}/DELVEWHEEL":
                 data = re.sub(rb"Arguments: .*\n?", b"", data)  # paths of this machine
             if names.is_vendored(member.filename):
-                if origin := by_name.get(_stem(member.filename)):
+                if origin := by_name.get(names.identity(_library_name(member.filename))):
                     vendored[member.filename] = licences.of(origin)
             elif linkers_id := build_ids.of(data):
                 linkers_ids[member.filename] = linkers_id
@@ -84,11 +84,6 @@ def seal(
     if debugging:
         debugging.remember(linkers_ids)
     return sealed
-
-
-def _stem(member: str) -> str:
-    """Without a minor version, which a copy under its SONAME lacks."""
-    return re.sub(r"(\.so\.\d+)[.\d]*$", r"\1", _library_name(member).lower())
 
 
 def _library_name(member: str) -> str:

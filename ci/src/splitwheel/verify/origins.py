@@ -85,11 +85,11 @@ def _duplicates(
 ) -> Iterator[str]:
     pair = environment.pair
     preloaded = [entry["name"] for entry in pair.manifest["nvidia"]]
-    listed = set(map(identity, (*pair.provider.libraries, *preloaded)))
+    listed = set(map(names.identity, (*pair.provider.libraries, *preloaded)))
     copies = defaultdict(list)
     for library in loaded:
         if not re.search(r"\.(abi3|cpython-[\w-]+)\.so$|\.pyd$", library.name):
-            copies[identity(library.name)].append(library)
+            copies[names.identity(library.name)].append(library)
     for name, same in copies.items():
         # Other projects' wheels, such as NumPy's, may vendor their own copy of what we vendor.
         if len(same if name in listed else [each for each in same if each in own]) > 1:
@@ -97,12 +97,6 @@ def _duplicates(
                 f"{name} is loaded {len(same)} times: {', '.join(each.path for each in same)}. "
                 "Ship it in one wheel only, and exclude it when repairing the other."
             )
-
-
-def identity(name: str) -> str:
-    """A library's name without its minor version, or the hash that a repair tool gave it."""
-    name = names.unmangled(name.lower())
-    return re.sub(r"(\.so\.\d+)[.\d]*$", r"\1", name)
 
 
 def _needed(system: str, library: Path) -> tuple[str, ...]:

@@ -61,3 +61,8 @@ def is_vendored(member: str) -> bool:
 def unmangled(library: str) -> str:
     """A library's file name without the hash that a repair tool gave its copy."""
     return _REPAIR_HASH.sub("", library)
+
+
+def identity(library: str) -> str:
+    """What all copies of a library share: its name without a repair hash or a minor version."""
+    return re.sub(r"(\.so\.\d+)[.\d]*$", r"\1", unmangled(library.lower()))
