@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from splitwheel.errors import InputError
-from splitwheel.verify import hosts, origins, pairs
+from splitwheel.verify import hosts, pairs
+from splitwheel_backend.model import names
 from support import tiny_pairs
 from support.tiny_pairs import thin_wheel, wheel
 
@@ -114,7 +115,7 @@ def test_provisioned_python_is_the_oldest_supported(tmp_path):
 
 @given(st.text("libxz_+-2", min_size=1, max_size=8), st.binary(min_size=16))
 def test_a_vendored_copy_has_its_originals_identity(stem, digest):
-    identity = origins.identity
+    identity = names.identity
     assert identity(f"{stem}-{digest[:4].hex()}.so.1.2.3") == identity(f"{stem}.so.1")
     assert identity(f"{stem}-{digest[:16].hex()}.dll") == identity(f"{stem}.DLL")
     assert identity(f"{stem}.so.1") != identity(f"{stem}.so.12")
