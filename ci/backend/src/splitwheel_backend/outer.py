@@ -45,7 +45,10 @@ def call(hook: str, *arguments: object) -> Any:
 
 def _turn() -> filelock.BaseFileLock:
     """rapids-build-backend edits pyproject.toml in place, so a checkout's builds take turns."""
-    root = projects.find_root(Path.cwd()) or Path.cwd()
+    # No pyproject.toml is read to find the checkout: until our turn, one may be half written.
+    here = Path.cwd().resolve()
+    roots = [root for root in (here, *here.parents) if (root / projects.DEPENDENCIES).is_file()]
+    root = roots[-1] if roots else here
     checkout = hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
     return filelock.FileLock(Path(tempfile.gettempdir(), f"splitwheel-{checkout}.lock"), mode=0o666)
 
