@@ -1,7 +1,13 @@
 cmake_minimum_required(VERSION 3.26)
 project(pkg_python LANGUAGES C)
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule)
+# A free-threaded Python has no stable ABI, and scikit-build-core then names no component.
+if(SKBUILD_SABI_COMPONENT)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter ${SKBUILD_SABI_COMPONENT})
+  set(stable_abi USE_SABI ${SKBUILD_SABI_VERSION})
+else()
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+endif()
 find_package(pkg CONFIG REQUIRED)
 get_target_property(include_dirs pkg::pkg INTERFACE_INCLUDE_DIRECTORIES)
 list(GET include_dirs 0 include_dir)
@@ -17,7 +23,7 @@ add_custom_command(
   DEPENDS src/pkg/_core.pyx src/pkg/_dlpack.pxd src/pkg/_libpkg.pxd
   VERBATIM)
 
-Python_add_library(_core MODULE USE_SABI 3.11 WITH_SOABI "${CMAKE_CURRENT_BINARY_DIR}/_core.c")
+Python_add_library(_core MODULE ${stable_abi} WITH_SOABI "${CMAKE_CURRENT_BINARY_DIR}/_core.c")
 target_link_libraries(_core PRIVATE "$<LINK_ONLY:pkg::pkg>")
 target_compile_definitions(_core PRIVATE CYTHON_CLINE_IN_TRACEBACK=0)
 # No search path: load_library() has loaded the library before this module is imported.

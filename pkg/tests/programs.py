@@ -151,7 +151,7 @@ def thread_counts():
 
 
 def changed_framework():
-    """Imports pkg after CHANGE has been made to FRAMEWORK, and tries it twice."""
+    """Imports pkg after CHANGE has been made to FRAMEWORK, and tries it from many threads."""
     import importlib
 
     import numpy as np
@@ -161,13 +161,18 @@ def changed_framework():
     exec(os.environ["CHANGE"], {name: framework})
     import pkg
 
+    from .test_free_threading import together
+
     print(pkg.quantize(np.ones(64, np.float32)).scales)
-    ones = framework.ones if name == "torch" else framework.numpy.ones
-    for _ in range(2):
+    w = (framework if name == "torch" else framework.numpy).ones((2, 64))
+
+    def outcome(_):
         try:
-            print(pkg.linear(ones(64), pkg.quantize(ones((2, 64)))).tolist())
+            return pkg.linear(w, pkg.quantize(w)).tolist()
         except RuntimeError as error:
-            print(error)
+            return error
+
+    print(*together(outcome), outcome(None), sep="\n")
 
 
 def old_jax():

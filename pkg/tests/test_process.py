@@ -3,7 +3,6 @@
 import subprocess
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from importlib import resources
 
 import numpy as np
@@ -13,7 +12,7 @@ import pkg
 from pkg import _smoke
 
 from . import programs
-from .reference import assert_same, normal
+from .reference import normal
 
 
 def test_import_needs_no_framework():
@@ -84,14 +83,15 @@ def test_threads_follow_pytorch_and_openmp_unless_we_are_told_otherwise(ours, co
         ),
         ("torch", "del torch.library.register_autograd", "cannot work with PyTorch"),
         ("jax", "jax.__version__ = '0.4.24'", "0.4.25 or later, and this is 0.4.24; upgrade JAX"),
+        ("jax", "del jax.custom_jvp", "no attribute 'custom_jvp'"),
     ],
 )
 def test_an_unusable_framework_spoils_only_its_own_arrays(framework, change, outcome):
     printed = programs.run(programs.changed_framework, FRAMEWORK=framework, CHANGE=change)
-    with_numpy, first, second = printed.splitlines()
+    with_numpy, first, *others = printed.splitlines()
     assert with_numpy == "[1.]"
     assert outcome in first
-    assert second == first
+    assert set(others) == {first}
 
 
 @pytest.mark.slow
@@ -115,21 +115,6 @@ def test_the_oldest_jax_for_calls_and_for_tracing(tmp_path, version, others, tra
 @pytest.mark.slow
 def test_tracing_stays_right_without_pytorchs_private_names():
     assert programs.run(programs.traced_without_private_names).split() == ["128.0", "128.0"]
-
-
-def test_threads_may_share_weights():
-    w = normal((512, 1024), seed=1)
-    q = pkg.quantize(w)
-
-    def work(seed):
-        x = normal((1 + 5 * seed, 1024), seed=seed)
-        return pkg.quantize(w + seed).codes, pkg.dequantize(q), pkg.linear(x, q)
-
-    serial = [work(seed) for seed in range(8)]
-    with ThreadPoolExecutor(4) as pool:
-        for got, want in zip(pool.map(work, range(8)), serial, strict=True):
-            for a, b in zip(got, want, strict=True):
-                assert_same(a, b)
 
 
 @pytest.mark.parametrize("operation", ["quantize", "dequantize", "linear"])

@@ -1,5 +1,9 @@
 # cython: auto_pickle=False, binding=False, cdivision=True, emit_code_comments=False
-"""The only code that handles addresses. Each call checks every buffer just before it is used."""
+# cython: freethreading_compatible=True
+"""The only code that handles addresses. Each call checks every buffer just before it is used.
+
+Nothing here needs the GIL: the module's variables never change, and a View belongs to one call.
+"""
 
 cimport cython
 from cpython.buffer cimport (
@@ -73,7 +77,9 @@ def from_buffer(array, dtype):
     cdef Py_buffer* buffer = &view.buffer
     cdef int32_t code = DTYPE_CODES[dtype]
     cdef int axis
-    PyObject_GetBuffer(array, buffer, PyBUF_STRIDES)
+    # NumPy stores the description in the array, and before 2.4.2 it takes no lock to do so.
+    with cython.critical_section(array):
+        PyObject_GetBuffer(array, buffer, PyBUF_STRIDES)
     view.address = <uintptr_t>buffer.buf
     view.device = PKG_DEVICE_CPU
     view.writable = not buffer.readonly

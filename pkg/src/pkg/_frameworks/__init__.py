@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import re
 import sys
+import threading
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -89,11 +90,14 @@ _OLDEST = {"torch": ("PyTorch", (2, 4)), "jax": ("JAX", (0, 4, 25))}
 _by_name: dict[str, Framework] = {}
 _by_type: dict[type, Framework] = {}
 _failures: dict[str, Exception] = {}
+# An import's own lock is not enough: after a failure, the threads that waited would try again.
+_loading = {name: threading.RLock() for name in _ARRAY_TYPES}
 
 
 def named(name: str) -> Framework:
     if name not in _by_name:
-        _by_name[name] = _load(name)
+        with _loading[name]:
+            _by_name[name] = _load(name)
     return _by_name[name]
 
 
