@@ -3,6 +3,7 @@
 import copy
 import gc
 import math
+import time
 
 import pytest
 
@@ -10,6 +11,7 @@ import pkg
 
 from .prose import TEXT
 from .reference import normal
+from .test_free_threading import together
 
 
 @pytest.fixture
@@ -121,6 +123,28 @@ def test_nested_scales_are_expanded_once_until_they_change(torch, make, x, calls
     calls.clear()
     gc.collect()
     assert not pkg.torch._accelerate._expanded
+
+
+def test_nested_scales_that_are_replaced_between_calls_are_noticed(torch, make, x):
+    pkg.torch.accelerate_bitsandbytes()
+    layer = make(bias=False, compute_dtype=x.dtype)
+    state = layer.weight.quant_state
+    for _ in range(10):
+        ours = layer(x)
+        offset, state.offset = state.offset.item(), None  # frees its address for the next tensor
+        state.offset = x.new_tensor(offset + 1)
+        assert not torch.equal(layer(x), ours)
+
+
+def test_threads_share_one_expansion_of_nested_scales(torch, make, x, calls, monkeypatch):
+    expand = pkg.torch._accelerate._expand
+    slowly = lambda state: (time.sleep(0.05), expand(state))[1]  # noqa: E731
+    monkeypatch.setattr(pkg.torch._accelerate, "_expand", slowly)
+    layer = make(compute_dtype=x.dtype)
+    want = layer(x)
+    for y in together(lambda _: (pkg.torch.accelerate_bitsandbytes(), layer(x))[1]):
+        torch.testing.assert_close(y, want)
+    assert len({id(q.scales) for q in calls}) == 1
 
 
 def test_a_layer_made_under_inference_mode_works(torch, make, x, calls):

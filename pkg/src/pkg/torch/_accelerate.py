@@ -6,6 +6,7 @@ does a layer whose forward a hook had already captured. Overriding bitsandbytes'
 would add the dispatcher's time to every call, and would miss its repacked CPU path.
 """
 
+import threading
 import weakref
 from importlib import import_module
 from typing import Any
@@ -24,6 +25,7 @@ _originals: dict[str, Any] = {}
 _enabled = False
 # By the id of the nested scales' tensor. An entry goes when that does.
 _expanded: dict[int, tuple[Any, ...]] = {}
+_lock = threading.RLock()  # for changing those three; the usual call only reads them
 
 
 def accelerate_bitsandbytes(enabled: bool = True) -> None:
@@ -40,16 +42,17 @@ def accelerate_bitsandbytes(enabled: bool = True) -> None:
             f"pkg knows the insides of bitsandbytes {_KNOWN_SERIES}, not {bitsandbytes.__version__}"
             f"; install 'bitsandbytes=={_KNOWN_SERIES}.*', or use pkg.torch.quantize_model"
         )
-    for module, name, replacement in (
-        (bitsandbytes.nn.Linear4bit, "forward", _forward),
-        (bitsandbytes, "matmul_4bit", _matmul_4bit),
-        (bitsandbytes.nn.modules, "_convert_weight_packed_for_cpu", _keep_layout),
-    ):
-        _originals.setdefault(name, getattr(module, name))
-        setattr(module, name, replacement if enabled else _originals[name])
-    _enabled = bool(enabled)
-    if not enabled:
-        _expanded.clear()
+    with _lock:
+        for module, name, replacement in (
+            (bitsandbytes.nn.Linear4bit, "forward", _forward),
+            (bitsandbytes, "matmul_4bit", _matmul_4bit),
+            (bitsandbytes.nn.modules, "_convert_weight_packed_for_cpu", _keep_layout),
+        ):
+            _originals.setdefault(name, getattr(module, name))
+            setattr(module, name, replacement if enabled else _originals[name])
+        _enabled = bool(enabled)
+        if not enabled:
+            _expanded.clear()
 
 
 def _keep_layout(codes: Any, state: Any) -> tuple[Any, Any]:
@@ -112,11 +115,18 @@ def _expand_once(state: Any, indices: Any, factors: Any, offset: Any) -> Any:
         return known[1]
     if indices.is_cuda and torch.cuda.is_current_stream_capturing():
         return _expand(state)  # these hold nothing until the graph is replayed
-    with torch.inference_mode(False):  # a later call may have to save them for its gradient
-        scales = _expand(state)
-    if scales.is_cuda:  # a later call may be on another stream
-        torch.cuda.current_stream(scales.device).synchronize()
-    _expanded[key] = stamp, scales, weakref.ref(indices, lambda _: _expanded.pop(key, None))
+    with _lock:
+        # Replacing another thread's entry would free scales that a kernel may still be reading.
+        known = _expanded.get(key)
+        if known is not None and known[0] == stamp:
+            return known[1]
+        with torch.inference_mode(False):  # a later call may have to save them for its gradient
+            scales = _expand(state)
+        if scales.is_cuda:  # a later call may be on another stream
+            torch.cuda.current_stream(scales.device).synchronize()
+        watcher = weakref.ref(indices, lambda _: _expanded.pop(key, None))
+        # Holding the other two keeps their ids from passing to new tensors.
+        _expanded[key] = stamp, scales, watcher, factors, offset
     return scales
 
 
