@@ -42,7 +42,8 @@ def lowest(provider: NvidiaProvider, used: Set[str]) -> Floor:
     for index, version in reversed(list(enumerate(releases))):
         if because := used & set(history[version]):
             return Floor(_cut(version, 3), tuple(sorted(because)), tuple(releases[:index]))
-    return Floor(_cut(releases[0], 2))
+    # The runtime goes by CUDA's own release. For the rest, name the oldest that was looked into.
+    return Floor(_cut(releases[0], 2 if provider.name == "cudart" else 3))
 
 
 def _cut(version: str, parts: int) -> Version:

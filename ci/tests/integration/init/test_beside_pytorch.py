@@ -85,7 +85,7 @@ def test_nccl_is_provisioned_when_the_project_looks_for_it(tmp_path, required):
     """
     code = "#include <nccl.h>\nint near(void) { return ncclCommShrink(0, 0, 0, 0, 0, 0); }\n"
     project = adopt(tmp_path, "nearnccl", commands, code, "--variants=cu13")
-    assert "nvidia-nccl-cu13>=2.27,<3" in (project / "dependencies.yaml").read_text()
+    assert "nvidia-nccl-cu13>=2.27.7,<3" in (project / "dependencies.yaml").read_text()
     if required:
         library, _ = adopters.build(project)
         assert library.stat().st_size < 10**6

@@ -319,7 +319,7 @@ def test_a_cuda_project_gets_both_majors_and_the_math_library_that_it_links(tmp_
     assert variants["cu13"].extra_architectures == {}
     assert draft.nvidia("cu12") == [
         "nvidia-cuda-runtime-cu12>=12.0,<13",
-        "nvidia-curand-cu12>=10.3,<11",
+        "nvidia-curand-cu12>=10.3.1,<11",
     ]
     assert_generated_lists_are_current(out)
 
