@@ -99,6 +99,7 @@ dependencies:
           - patchelf==0.19.3.0; sys_platform == 'linux'
           - rapids-build-backend==0.4.1
           - scikit-build-core==1.2.1
+          - tomli>=2; python_version < '3.11'
   model:
     common:
       - output_types: pyproject

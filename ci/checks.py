@@ -111,7 +111,8 @@ def build_wheels(builds: list[list[str]]) -> None:
     strict = {"CMAKE_ARGS": "-DPKG_WERROR=ON -DCMAKE_COMPILE_WARNING_AS_ERROR=ON"}
     for arguments in builds:
         run("python", "-m", "splitwheel", "build", *arguments, "--out", str(WHEELS), env=strict)
-    pair = [str(wheel) for wheel in WHEELS.glob("*pkg_cpu-*manylinux*x86_64.whl")]
+    patterns = ("libpkg_cpu-*manylinux*x86_64.whl", "pkg_cpu-*-abi3-manylinux*x86_64.whl")
+    pair = [str(wheel) for pattern in patterns for wheel in WHEELS.glob(pattern)]
     run("uv", "pip", "install", "-q", "-p", str(VENV), "--no-index", "--reinstall", *pair)
 
 

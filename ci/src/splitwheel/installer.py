@@ -59,15 +59,22 @@ def create_venv(venv: Path, python: process.Argument = sys.executable) -> Path:
     return python_of(venv)
 
 
-def cached_venv(label: str, requirements: Sequence[str], progress: Progress = SILENT) -> Path:
+def cached_venv(
+    label: str,
+    requirements: Sequence[str],
+    progress: Progress = SILENT,
+    interpreter: Path | None = None,
+) -> Path:
     """An environment with `requirements`, made once and usable offline from then on."""
 
     def fill(venv: Path) -> None:
         with progress.step(f"Installing {label}"):
-            python = create_venv(venv)
+            python = create_venv(venv, interpreter or sys.executable)
             _install_whole(venv, ["--python", python, "--", *requirements], f"Installing {label}")
 
-    key = cache.digest(sys.base_prefix, sys.version, *sorted(requirements))
+    is_ours = interpreter in (None, Path(sys.executable))
+    base = (sys.base_prefix, sys.version) if is_ours else (str(interpreter),)
+    key = cache.digest(*base, *sorted(requirements))
     return cache.filled(f"venvs/{label.replace(' ', '-')}-{key}", fill, progress)
 
 
@@ -76,12 +83,16 @@ def install_for(
     folder: Path,
     arguments: Sequence[process.Argument],
     *,
-    python_version: str = pythons.SUPPORTED[0].version,
+    python_version: str = pythons.running().version,
+    interpreter: process.Argument = sys.executable,
     log: Path | None = None,
 ) -> None:
-    """Install wheels for any platform into `folder`, running none of their code."""
+    """Install wheels for any platform into `folder`, running none of their code.
+
+    uv takes from `interpreter` whether the wheels are for a free-threaded Python.
+    """
     target = ["--python-platform", platform.uv_name, "--python-version", python_version]
-    options = ["--python", sys.executable, "--only-binary", ":all:", *target]
+    options = ["--python", interpreter, "--only-binary", ":all:", *target]
     what = f"Installing packages for {platform.name}"
     _install_whole(folder, [*options, "--target", folder, *arguments], what, log)
 

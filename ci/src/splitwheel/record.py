@@ -36,7 +36,7 @@ def has_old_copy(project: Project) -> bool:
 
 
 def file_of(project: Project) -> Path:
-    if project.has_one_name:
+    if project.is_adopted:
         return project.root / ".github" / FILE
     old = project.library.folder / _OLD_FILE
     return old if old.is_file() else project.library.folder / FILE

@@ -50,8 +50,8 @@ def pair(variant, platform="linux-x86_64"):
     tag = platforms.named(platform).wheel_tag
     found = [
         wheel
-        for name in ("libpkg", "pkg")
-        for wheel in WHEELS.glob(f"{name}_{variant}-{VERSION}-*{tag}.whl")
+        for name, abi in (("libpkg", "none"), ("pkg", "abi3"))
+        for wheel in WHEELS.glob(f"{name}_{variant}-{VERSION}-*-{abi}-*{tag}.whl")
     ]
     if len(found) != 2:
         pytest.fail(

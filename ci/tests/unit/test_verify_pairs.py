@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from splitwheel.errors import InputError
-from splitwheel.verify import hosts, pairs
+from splitwheel.verify import pairs
 from splitwheel_backend.model import names
 from support import tiny_pairs
 from support.tiny_pairs import thin_wheel, wheel
@@ -103,14 +103,13 @@ def test_nvidia_requirements_follow_markers(tmp_path):
 def test_provisioned_python_is_the_oldest_supported(tmp_path):
     library_wheel(tmp_path)
     thin_wheel(tmp_path, metadata=["Requires-Python: >=3.12.2"])
-    assert hosts.oldest_python(find(tmp_path)[0].pythons) == "3.12"
+    assert str(find(tmp_path)[0].oldest_python) == "3.12"
     thin = thin_wheel(tmp_path)
     tagged = thin.rename(tmp_path / thin.name.replace("py3-none", "cp313-cp313"))
-    assert hosts.oldest_python(find(tmp_path)[0].pythons) == "3.13"
+    assert str(find(tmp_path)[0].oldest_python) == "3.13"
     tagged.unlink()
     thin_wheel(tmp_path, metadata=["Requires-Python: <3"])
-    with pytest.raises(hosts.Unavailable):
-        hosts.oldest_python(find(tmp_path)[0].pythons)
+    assert find(tmp_path)[0].oldest_python is None
 
 
 @given(st.text("libxz_+-2", min_size=1, max_size=8), st.binary(min_size=16))

@@ -39,7 +39,7 @@ def _hook(name: str) -> Callable[..., Any]:
             )
         build, job = work
         document = files.toml(build.package.file)
-        if build.library.project.has_one_name:
+        if build.library.project.is_adopted:
             derived = copy.deepcopy(build.package.pyproject)
             document |= derived | {"tool": document["tool"] | derived["tool"]}
         os.environ.update(pyproject.complete(document, build, job))

@@ -29,7 +29,7 @@ def call(hook: str, *arguments: object) -> Any:
     with exit_with_message(), tempfile.TemporaryDirectory() as scratch:
         with _turn():
             build, job, is_staged = _find_work()
-        if isinstance(build, ThinBuild) and build.library.project.has_one_name:
+        if isinstance(build, ThinBuild) and build.library.project.is_adopted:
             return one_name.call(hook, arguments, build.library, Path(scratch))
         for_stub: list[str] = []
         if not is_staged and stub.is_needed(build):
@@ -58,7 +58,7 @@ def _find_work() -> tuple[Build, Job, bool]:
     here = Path.cwd().resolve()
     project = projects.load(here)
     package = next((item for item in project.packages if item.folder == here), None)
-    if project.has_one_name and here == project.root / adopted.THIN_FOLDER:
+    if project.is_adopted and here == project.root / adopted.THIN_FOLDER:
         package = project.thin
     if package is None:
         raise InputError(
@@ -66,7 +66,7 @@ def _find_work() -> tuple[Build, Job, bool]:
             "Correct tool.splitwheel.thin, or build from a whole checkout.",
         )
     wrapped = package.tool("rapids-build-backend").get("build-backend")
-    if not project.has_one_name and wrapped != inner.__name__:
+    if not project.is_adopted and wrapped != inner.__name__:
         raise InputError(
             f"tool.rapids-build-backend.build-backend in {package.file} is not {inner.__name__!r}.",
             "Run `splitwheel init --update`.",
@@ -85,7 +85,7 @@ def _find_work() -> tuple[Build, Job, bool]:
 def _call_backend(hook: str, arguments: tuple[object, ...], build: Build, job: Job) -> Any:
     path = os.pathsep.join([*job.path, os.environ.get("PATH", "")])
     with _environment({**job.environment, "PATH": path}), inner.building(build, job):
-        if build.library.project.has_one_name:  # it has no dependencies.yaml to generate from
+        if build.library.project.is_adopted:  # it has no dependencies.yaml to generate from
             return getattr(inner, hook)(*arguments)
         return _call_rapids(hook, arguments, build)
 

@@ -68,7 +68,7 @@ def _versions(
 ) -> Iterator[Finding]:
     version, source = _version(wheels, project), "the newest wheel"
     if project and project.version:
-        source = "pyproject.toml" if project.has_one_name else "VERSION"
+        source = "pyproject.toml" if project.is_adopted else "VERSION"
     if tag is not None and tag.removeprefix("v") != str(version):
         message = f"The tag is {tag!r}, but {source} says {version}."
         fix = f"Release from the tag v{version}, or correct the version."
@@ -102,31 +102,35 @@ def _has_library(
 def _matrix(wheels: Sequence[Scanned], project: Project) -> Iterator[Finding]:
     expected: set[Scanned] = set()
     for target in builds.matrix(project):
-        for name in (target.distribution, target.thin_distribution):
-            tags = {
-                target.platform.wheel_tag,
-                *(["any"] if name == target.thin_distribution else []),
+        for wanted in target.all_builds:
+            is_thin = isinstance(wanted, builds.ThinBuild)
+            tags = {target.platform.wheel_tag, *["any"] * is_thin}
+            found = {
+                scanned: [tag for tag in scanned.wheel.tags if tag.platform in tags]
+                for scanned in wheels
+                if scanned.name == canonicalize_name(wanted.distribution)
             }
-            found = [
-                each
-                for each in wheels
-                if each.name == canonicalize_name(name)
-                and any(tag.platform in tags for tag in each.wheel.tags)
-            ]
-            expected.update(found)
-            if not found:
+            served = wanted.serves if isinstance(wanted, builds.ThinBuild) else target.pythons
+            lacking = []
+            for python in served:
+                suiting = [wheel for wheel in found if any(map(python.can_install, found[wheel]))]
+                expected.update(suiting)
+                lacking += [] if suiting else [str(python)]
+            if lacking:
+                for_some = f" for Python {listed(lacking)}" if any(found.values()) else ""
+                setting = "pythons" if for_some else "variants"
                 yield Finding.about_the_set(
                     Rule.INCOMPLETE_RELEASE,
-                    "The matrix has this wheel, but the set does not.",
-                    "Build it, or take it out of tool.splitwheel.variants.",
-                    f"{name} for {target.platform.wheel_tag}",
+                    f"The matrix has this wheel{for_some}, but the set does not.",
+                    f"Build it, or take it out of tool.splitwheel.{setting}.",
+                    f"{wanted.distribution} for {target.platform.wheel_tag}",
                 )
     variants = project.settings.variants
     for scanned in wheels:
         if scanned in expected:
             continue
         if scanned.is_own and split_name(scanned.name)[1] in variants:
-            tags = {tag.platform for tag in scanned.wheel.tags}
+            tags = set(map(str, scanned.wheel.tags))
             message = f"The matrix does not have {scanned.name} for {listed(sorted(tags))}."
             yield scanned.finding(Rule.WRONG_TAG, message, "Compare with `splitwheel matrix`.")
         else:

@@ -8,14 +8,11 @@ import tomlkit
 from splitwheel import record, tools, wiring
 from splitwheel.errors import InputError
 from splitwheel_backend.install import resources
-from splitwheel_backend.model import files, job, pythons
+from splitwheel_backend.model import files, job
 from splitwheel_backend.model.projects import Project
 
 FOLDER = f"{job.PRIVATE_FOLDER}/backend"
-CIBUILDWHEEL = {
-    "build": [f"{python.abi}-*" for python in pythons.SUPPORTED],
-    "skip": ["*-musllinux_*", "*-win32"],
-}
+CIBUILDWHEEL = {"skip": ["*-musllinux_*", "*-win32"]}
 
 
 @dataclass(frozen=True)
@@ -27,7 +24,7 @@ class Backend:
 
 
 def supply(project: Project) -> Backend:
-    if project.has_one_name:
+    if project.is_adopted:
         return Backend()  # its library package is written after the stage is
     written = record.read(project)
     edited = [name for name in written.code() if written.is_edited(project.root, name)]

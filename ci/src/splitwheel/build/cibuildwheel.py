@@ -14,10 +14,11 @@ from splitwheel.build.stage import Stage
 from splitwheel.errors import InputError
 from splitwheel_backend.install import resources
 from splitwheel_backend.model import builds, platforms, projects
-from splitwheel_backend.model.builds import LibraryBuild
+from splitwheel_backend.model.builds import Build, LibraryBuild, ThinBuild
 from splitwheel_backend.model.job import PRIVATE_FOLDER, SCHEMA
 
 _HOOK = f'python "{{project}}/{PRIVATE_FOLDER}/hook.py"'
+_IN_MANYLINUX = "/opt/python/cp312-cp312/bin/python"
 _SYSTEMS = {"linux": "linux", "win32": "windows", "darwin": "macos"}
 
 # Set for each system too, since cibuildwheel prefers a system's setting to the general one.
@@ -41,6 +42,7 @@ class Handover:
     toolkit_mode: str
     job_schema: int
     debugging: Debugging
+    tool_python: str  # to run the hooks with, as splitwheel does not run on every Python
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ def check_usable(target: LibraryBuild) -> None:
 
 
 def hand_over(
-    target: LibraryBuild,
+    wanted: Build,
     stage: Stage,
     library: Path | None,
     *,
@@ -68,7 +70,7 @@ def hand_over(
     debugging: Debugging | None = None,
 ) -> Invocation:
     """cibuildwheel copies only its working folder into a container, so all goes beneath that."""
-    private = stage.folder / PRIVATE_FOLDER
+    target, private = wanted.library, stage.folder / PRIVATE_FOLDER
     ignore = shutil.ignore_patterns("__pycache__")
     shutil.copytree(
         tools.PACKAGE, private / "src" / "splitwheel", ignore=ignore, dirs_exist_ok=True
@@ -92,6 +94,7 @@ def hand_over(
         mode,
         job_schema,
         debugging or Debugging(),
+        _IN_MANYLINUX if sys.platform == "linux" else sys.executable,
     )
     (private / "handover.json").write_text(json.dumps(dataclasses.asdict(handover)))
 
@@ -101,9 +104,12 @@ def hand_over(
         for name, command in _COMMANDS.items()
         for suffix in ("", f"_{system.upper()}")
     }
-    package = target.project.thin if library else target.project.library
+    # It builds with the first, and tests that wheel on the others. Thin wheels test their library.
+    served = wanted.serves if isinstance(wanted, ThinBuild) else target.pythons[:1]
+    settings["CIBW_BUILD"] = " ".join(f"{python.abi}-*" for python in served)
+    settings["CIBW_ENABLE"] = "cpython-prerelease"  # a newer Python than this cibuildwheel
     arguments = ["--platform", system, "--archs", "native"]
-    folder = os.path.join(".", package.folder.relative_to(stage.folder))
+    folder = os.path.join(".", wanted.package.folder.relative_to(stage.folder))
     settings |= git.boundary(stage.folder.parent)
     return Invocation([*arguments, folder], stage.folder, tools.environment() | settings)
 
@@ -119,9 +125,9 @@ def run(python: Path, invocation: Invocation, scratch: Path, destination: Path, 
     wheels = sorted(scratch.glob("*.whl"))
     if len(wheels) != 1:
         raise InputError(
-            f"cibuildwheel made {len(wheels)} wheels where one must serve every Python.",
-            "Set tool.scikit-build.wheel.py-api, and keep musllinux and free-threaded Pythons "
-            "out of tool.cibuildwheel.build.",
+            f"cibuildwheel made {len(wheels)} wheels, not one, for "
+            f"{invocation.environment['CIBW_BUILD']}.",
+            "Keep musllinux and 32-bit builds in tool.cibuildwheel.skip, and nothing else.",
         )
     return wheels[0].replace(destination / wheels[0].name)
 

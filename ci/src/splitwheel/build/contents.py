@@ -15,9 +15,23 @@ _MODULE_SUFFIXES = (".py", ".so", ".pyd")
 def check(file: Path, wanted: Build, stage: Stage, progress: Progress) -> None:
     wheel = wheels.load(file)
     _require_modules(wheel, wanted)
+    if isinstance(wanted, ThinBuild):
+        _require_tags(wheel, wanted)
     if untracked := _untracked_in(wheel, stage):
         names = "".join(f"\n  {path}" for path in untracked)
         progress.warn(f"{file.name} holds files that git does not track:{names}")
+
+
+def _require_tags(wheel: wheels.Wheel, wanted: ThinBuild) -> None:
+    """Or some Python would get no wheel, or two builds would write one file."""
+    suits = all(any(map(python.can_install, wheel.tags)) for python in wanted.serves)
+    if not suits or wanted.abi not in {tag.abi for tag in wheel.tags}:
+        raise InputError(
+            f"The wheel for Python {', '.join(map(str, wanted.serves))} should have the ABI tag "
+            f"{wanted.abi}, but it is {wheel.path.name}.",
+            "Set tool.scikit-build.wheel.py-api in that table itself, and not by an override or "
+            "an environment variable.",
+        )
 
 
 def _require_modules(wheel: wheels.Wheel, wanted: Build) -> None:

@@ -6,9 +6,9 @@ It is copied to .splitwheel/hook.py in the staged tree, beside a copy of splitwh
 import contextlib
 import json
 import os
+import shutil
 import subprocess
 import sys
-import venv
 from pathlib import Path
 
 
@@ -39,7 +39,8 @@ def main() -> int:
     tools = private / "venv"
     python = tools / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
     if not (tools / ".complete").exists():
-        venv.create(tools, clear=True, with_pip=True, symlinks=sys.platform != "win32")
+        base = shutil.which(handover["tool_python"]) or sys.executable  # a custom image may lack it
+        subprocess.run([base, "-m", "venv", "--clear", str(tools)], check=True)
         install = ["install", "--quiet", "--no-compile", "-r", str(private / "requirements.txt")]
         subprocess.run([str(python), "-m", "pip", *install], check=True)
         (tools / ".complete").touch()

@@ -24,7 +24,12 @@ def toolchain_for(target: LibraryBuild, progress: Progress) -> Toolchain:
 
 
 def job_for(
-    target: LibraryBuild, toolchain: Toolchain, library: Path | None, *, use_cache: bool
+    target: LibraryBuild,
+    toolchain: Toolchain,
+    library: Path | None,
+    *,
+    use_cache: bool,
+    defines: dict[str, str] | None = None,
 ) -> Job:
     """The job for a library wheel, or, given that wheel as `library`, for its thin wheel."""
     environment = toolchain.variables | tools.cmake_settings()
@@ -42,7 +47,7 @@ def job_for(
         list(target.variant.architectures),
         [str(folder) for folder in toolchain.path],
         environment,
-        toolchain.python_defines if library else {},
+        defines or {},
     )
 
 

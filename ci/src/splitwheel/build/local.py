@@ -14,6 +14,7 @@ from splitwheel.build.stage import Stage
 from splitwheel.build.workfolder import WorkFolder
 from splitwheel.errors import InputError, SplitwheelError
 from splitwheel.progress import Progress
+from splitwheel.toolkit import interpreters
 from splitwheel_backend.model import job as jobs
 from splitwheel_backend.model.builds import Build
 from splitwheel_backend.model.job import Job
@@ -39,15 +40,17 @@ class Builder:
         with _explained(wanted.package):
             # As any front end does: install what is listed, then what the backend asks for.
             requirements = build.ProjectBuilder(wanted.package.folder).build_system_requires
-            venv = self._venv(requirements)
+            venv = self._venv(requirements, wanted)
             requirements |= self._front_end(wanted, venv, log).get_requires_for_build("wheel")
-            front_end = self._front_end(wanted, self._venv(requirements), log)
+            front_end = self._front_end(wanted, self._venv(requirements, wanted), log)
             return self.work.downloads.around(
                 lambda: Path(front_end.build("wheel", self.work.fresh("raw")))
             )
 
-    def _venv(self, requirements: set[str]) -> Path:
-        return installer.cached_venv("build requirements", sorted(requirements), self.progress)
+    def _venv(self, requirements: set[str], wanted: Build) -> Path:
+        python = interpreters.executable(wanted.python, self.progress)
+        listed = sorted(requirements)
+        return installer.cached_venv("build requirements", listed, self.progress, python)
 
     def _front_end(self, wanted: Build, venv: Path, log: Path) -> build.ProjectBuilder:
         environment = tools.environment(installer.scripts_of(venv)) | {

@@ -1,4 +1,4 @@
-"""The order of a build: stage, library wheel, thin wheel, gate, output folder."""
+"""The order of a build: stage, library wheel, thin wheels, gate, output folder."""
 
 import dataclasses
 import time
@@ -14,6 +14,7 @@ from splitwheel.build import (
     debug,
     job,
     local,
+    module_names,
     one_name,
     output,
     workfolder,
@@ -22,9 +23,10 @@ from splitwheel.build.repair import repair
 from splitwheel.build.seal import seal
 from splitwheel.build.stage import stage
 from splitwheel.progress import Progress
+from splitwheel.toolkit import interpreters
 from splitwheel_backend import thin_wheel
 from splitwheel_backend.model import requirements
-from splitwheel_backend.model.builds import Build, LibraryBuild
+from splitwheel_backend.model.builds import Build, LibraryBuild, ThinBuild
 from splitwheel_backend.thin_wheel import Contents
 
 # Judges a finished pair, and raises to keep it out of the output folder.
@@ -85,7 +87,7 @@ def build(
             # Anew for each, as some projects write into their sources.
             staged = stage(project, work.sources, supplied.changes, progress)
             own = None
-            if project.has_one_name:
+            if project.is_adopted:
                 staged, own = one_name.prepare(staged, work, progress)
             builder = local.Builder(staged, work, supplied.job_schema, progress)
             staged_target = dataclasses.replace(target, project=staged.project)
@@ -119,13 +121,16 @@ class _Pair:
     def _timed(self, wanted: Build, library: Path | None) -> Built:
         """`library` is the finished library wheel, for a thin build."""
         name = wanted.distribution
-        log = self.work.log(f"{name}-{self.target.platform.name}")
+        platform = self.target.platform.name
+        is_bound = isinstance(wanted, ThinBuild) and wanted.abi == wanted.python.abi
+        log = self.work.log(f"{name}-{platform}" + f"-{wanted.python.abi}" * is_bound)
+        title = f"Building {name} for {platform}" + f", Python {wanted.python}" * is_bound
         stats = local.stats_file(self.work)
         stats.write_bytes(b"")
         symbols = self.work.fresh("symbols") if self.options.debug_files else None
         self.debugging = debug.Debugging(self.options.debug, str(symbols) if symbols else None)
         started = time.monotonic()
-        with self.progress.step(f"Building {name} for {self.target.platform.name}"):
+        with self.progress.step(title):
             route = self._with_cibuildwheel if self.options.cibuildwheel else self._locally
             if library and self.own:
                 raw = thin_wheel.complete(self.own, library, self.target, self.work.fresh("raw"))
@@ -151,8 +156,15 @@ class _Pair:
         return archive.replace(self.finished / archive.name) if archive else None
 
     def _locally(self, wanted: Build, library: Path | None, log: Path) -> Path:
-        todo = job.job_for(self.target, self.toolchain, library, use_cache=self.options.use_cache)
+        defines = {}
+        if isinstance(wanted, ThinBuild) and wanted.package.runs_cmake:
+            defines = interpreters.cmake_defines(wanted.python, self.target.platform, self.progress)
+        todo = job.job_for(
+            self.target, self.toolchain, library, use_cache=self.options.use_cache, defines=defines
+        )
         raw = self.builder.build_wheel(wanted, self.debugging.applied_to(todo, self.toolchain), log)
+        if isinstance(wanted, ThinBuild):
+            raw = module_names.for_target(raw, wanted, self.work.fresh("renamed"))
         return repair(
             raw,
             self.target,
@@ -167,7 +179,7 @@ class _Pair:
         if not wanted.package.runs_cmake:
             return self._locally(wanted, library, log)  # cibuildwheel refuses a pure-Python wheel
         invocation = cibuildwheel.hand_over(
-            self.target,
+            wanted,
             self.builder.stage,
             library,
             use_cache=self.options.use_cache,

@@ -15,7 +15,7 @@ from splitwheel_backend.model import adopted
 from splitwheel_backend.model.projects import Project
 
 _GUIDE = """\
-To build {name} {version} from this archive, run these in order. Python 3.11 or later, CMake and a
+To build {name} {version} from this archive, run these in order. Python 3.10 or later, CMake and a
 compiler are needed, and neither git nor splitwheel is.
 
     export SPLITWHEEL_VARIANT={variant}    # one of: {variants}; CUDA takes nvcc on PATH
@@ -34,7 +34,7 @@ def build(project: Project, out: Path, progress: Progress) -> Path:
         base = Path(os.path.commonpath([staged.project.root, *_paths(staged.folder)]))
         files = _entries(base, base)  # now, as the project's own backend writes among them
         thin = staged.project.thin.folder
-        if project.has_one_name:
+        if project.is_adopted:
             if staged.project.root != base:
                 raise InputError(
                     "The project is built from files outside its folder, and an archive for pip "

@@ -15,7 +15,7 @@ from splitwheel.cli.options import PlatformOption, ProjectOption, VerboseOption,
 from splitwheel.cli.output import TerminalProgress, out, say
 from splitwheel.cli.verify import verify_and_report
 from splitwheel.errors import InputError
-from splitwheel_backend.model import builds, projects
+from splitwheel_backend.model import builds, projects, pythons
 from splitwheel_backend.model.settings import Waiver
 
 
@@ -25,6 +25,10 @@ def build(
         typer.Argument(metavar="[VARIANT]...", help="cpu, cu12, ...", show_default="all"),
     ] = None,
     platform: PlatformOption = None,
+    python: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LIST", help="Such as 3.12,3.14t.", show_default="the project's"),
+    ] = None,
     folder: Annotated[
         Path, typer.Option("--out", metavar="DIR", help="Where the finished wheels go.")
     ] = Path("dist"),
@@ -47,23 +51,24 @@ def build(
     ] = False,
     _verbose: VerboseOption = False,
 ) -> None:
-    """Build, repair and audit a library wheel and a thin wheel for each variant."""
+    """Build, repair and audit a library wheel and its thin wheels for each variant."""
     loaded = projects.load(project)
     if source_archive:
-        if variants or platform or verify or cibuildwheel:
+        if variants or platform or python or verify or cibuildwheel:
             raise InputError(
                 "--sdist writes one archive for every variant and platform, and no wheel.",
                 "Build the wheels with a command of their own.",
             )
         say(f"Source: {sdist.build(loaded, folder, TerminalProgress())}")
         return
-    targets = builds.select(loaded, variants or [], chosen_platform(platform))
+    asked = pythons.named(python or ())
+    targets = builds.select(loaded, variants or [], chosen_platform(platform), asked)
     options = pipeline.Options(folder, not no_cache, cibuildwheel, debug, debug_files)
     judged = _without_budgets(loaded) if debug else loaded
     results = pipeline.build(targets, options, lambda pair: gate(pair, judged), TerminalProgress())
     _print_table(results, folder, cached=not no_cache)
     if verify:
-        verify_and_report([built.wheel for built in results], loaded, strict=False)
+        verify_and_report([built.wheel for built in results], loaded, asked, strict=False)
 
 
 def _without_budgets(project: projects.Project) -> projects.Project:

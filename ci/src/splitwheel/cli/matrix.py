@@ -39,6 +39,8 @@ def matrix(
     out.print(table)
     title = f"{loaded.library.name} and {loaded.thin.name} {loaded.version}".strip()
     out.print(f"{title}: {len(rows)} pairs.")
+    for thin in builds.matrix(loaded)[0].thin_builds:
+        out.print(f"Thin wheel for Python {', '.join(map(str, thin.serves))}: ABI {thin.abi}.")
 
 
 def _row(target: LibraryBuild) -> dict[str, Any]:
@@ -49,6 +51,8 @@ def _row(target: LibraryBuild) -> dict[str, Any]:
         "runner": target.platform.github_runner,
         "library": target.distribution,
         "thin": target.thin_distribution,
+        "pythons": list(map(str, target.pythons)),
+        "thin_abis": [thin.abi for thin in target.thin_builds],
         "toolkit": variant.toolkit,
         "driver": variant.driver_floor(target.platform.system),
         "sass": variant.sass,

@@ -19,6 +19,7 @@ from splitwheel.errors import InputError
 if TYPE_CHECKING:
     from splitwheel.verify import Report, Run
     from splitwheel_backend.model.projects import Project
+    from splitwheel_backend.model.pythons import Python
 
 _CELLS = {
     "passed": ("ok", "green"),
@@ -40,7 +41,11 @@ def verify(
     ] = False,
     pythons: Annotated[
         list[str] | None,
-        typer.Option("--python", metavar="EXE", help="Run on this interpreter too. Repeatable."),
+        typer.Option(
+            "--python",
+            metavar="EXE|LIST",
+            help="Run on this interpreter too, or fetch 3.12,3.14t. Repeatable.",
+        ),
     ] = None,
     find_links: Annotated[
         list[Path] | None,
@@ -100,10 +105,15 @@ def verify(
     conclude(report, strict=strict, as_json=as_json)
 
 
-def verify_and_report(wheels: Sequence[Path], project: Project, *, strict: bool) -> None:
+def verify_and_report(
+    wheels: Sequence[Path], project: Project, pythons: Sequence[Python], *, strict: bool
+) -> None:
     from splitwheel import verify as verifier
 
-    conclude(verifier.verify(wheels, (), TerminalProgress(), project=project), strict=strict)
+    conclude(
+        verifier.verify(wheels, [*map(str, pythons)], TerminalProgress(), project=project),
+        strict=strict,
+    )
 
 
 def conclude(report: Report, *, strict: bool, as_json: bool = False) -> None:
@@ -127,7 +137,7 @@ def _table(report: Report) -> Table:
         runs = {run.name: run for run in report.runs if run.pair is pair}
         emulator = next(iter(runs.values())).emulator
         table.add_row(
-            f"{pair.top.name} {pair.top.version}",
+            f"{pair.top.name} {pair.top.version}{pair.python_label}",
             pair.platform.name + (f" ({emulator})" if emulator else ""),
             *(_cell(runs.get(name)) for name in names),
         )
@@ -179,7 +189,7 @@ def _describe(runs: Sequence[Run]) -> str:
     grouped: dict[tuple[str, str], list[str]] = defaultdict(list)
     for pair in dict.fromkeys(run.pair for run in runs):
         names = " and ".join(run.name for run in runs if run.pair is pair)
-        grouped[names, pair.platform.name].append(pair.top.name)
+        grouped[names, pair.platform.name].append(pair.top.name + pair.python_label)
     return "; ".join(
         f"{names} of {', '.join(pairs)} on {platform}"
         for (names, platform), pairs in grouped.items()

@@ -72,7 +72,7 @@ def update(
     texts = migrate.Texts()
     project = projects.load(start, texts.read)
     settings = project.settings
-    if vendor and project.has_one_name:
+    if vendor and project.is_adopted:
         raise InputError(
             "This project keeps its own backend, so plain pip needs no copy of splitwheel's.",
             "Leave out --vendor.",
@@ -99,7 +99,7 @@ def _drift(project: Project, texts: migrate.Texts, choice: backend.Choice) -> li
     root, settings, written = project.root, project.settings, record.read(project)
     folders = [package.folder.relative_to(root).as_posix() for package in project.packages]
     record_name = record.file_of(project).relative_to(root).as_posix()
-    if project.has_one_name:
+    if project.is_adopted:
         route, home = _NO_BACKEND, posixpath.dirname(record_name)
     else:
         route, home = backend.route(choice, folders), folders[0]
@@ -133,7 +133,7 @@ def _in_owned_files(
 ) -> Iterator[Drift]:
     """Front ends look for the backend in the maintainer's own files, so those keys change too."""
     wanted = {}
-    if project.has_one_name:
+    if project.is_adopted:
         documents = {project.thin.file: tomlkit.parse(texts.read(project.thin.file).decode())}
     else:
         file = project.root / projects.DEPENDENCIES

@@ -12,7 +12,7 @@ def renumber(project: Project, number: int) -> dict[str, str]:
     if not project.version:  # only its own backend knows it, and that usually asks git
         return {"SETUPTOOLS_SCM_PRETEND_VERSION": f"0.0.0.dev{number}"}
     version = f"{Version(project.version).public.partition('.dev')[0]}.dev{number}"
-    if project.has_one_name:
+    if project.is_adopted:
         document = tomlkit.parse(files.read(project.thin.file))
         document["project"]["version"] = version
         project.thin.file.write_bytes(tomlkit.dumps(document).encode())

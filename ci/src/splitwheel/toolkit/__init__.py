@@ -52,7 +52,6 @@ def toolchain_with(cuda: Cuda | None, platform: Platform, progress: Progress = S
         path,
         variables,
         ccache=ccache(progress),
-        python_defines=cross.python_defines(platform, progress),
         runtime_dirs=host.runtime_dirs,
         cuda=cuda,
         host_compiler=host.cuda_host,

@@ -1,17 +1,12 @@
-"""What CMake needs to cross-compile: a toolchain file, and the target's Python headers."""
+"""What CMake needs to cross-compile: a toolchain file."""
 
 import os
-import sysconfig
 from pathlib import Path
 
 from splitwheel import cache
-from splitwheel.progress import SILENT, Progress
-from splitwheel.toolkit import conda, settings
+from splitwheel.toolkit import settings
 from splitwheel.toolkit.model import Compilers
-from splitwheel_backend.model import pythons
 from splitwheel_backend.model.platforms import Platform
-
-_VERSION = pythons.running().version
 
 # FindPython takes the suffix from this machine's interpreter and has no setting to override it.
 # Windows imports name.pyd, but not name.abi3.pyd.
@@ -55,51 +50,3 @@ def _toolchain_file(platform: Platform, compilers: Compilers) -> Path:
 
 def _quoted(path: Path) -> str:
     return '"' + "".join(f"\\{c}" if c in '\\"$;' else c for c in os.fspath(path)) + '"'
-
-
-def python(platform: Platform, progress: Progress = SILENT) -> Path:
-    """A Python for `platform`. FindPython insists on the minor version that runs the build."""
-    return conda.prefix(
-        f"Python {_VERSION} for {platform.name}",
-        [f"python={_VERSION}"],
-        platform.conda_subdir,
-        progress,
-        finish=_tell_mingw_the_word_size if platform.system == "win32" else None,
-    )
-
-
-def _tell_mingw_the_word_size(prefix: Path) -> None:
-    # Before Python 3.12, pyconfig.h defines MS_WIN64 only for MSVC, and Py_ssize_t comes out short.
-    file = prefix / "include/pyconfig.h"
-    text = file.read_bytes()
-    file.unlink()
-    file.write_bytes(b"#ifndef MS_WIN64\n#define MS_WIN64\n#endif\n" + text)
-
-
-def _has_usable_headers() -> bool:
-    """Debian's Python may have none, and its pyconfig.h only points into /usr/include/<triplet>,
-    where a compiler with a sysroot does not look."""
-    include = Path(sysconfig.get_path("include"))
-    config = include / "pyconfig.h"
-    if not (include / "Python.h").exists():
-        return False
-    return not (config.exists() and b"/pyconfig.h>" in config.read_bytes())
-
-
-def python_defines(platform: Platform, progress: Progress = SILENT) -> dict[str, str]:
-    """Empty for a native build, unless this Python's own headers will not do."""
-    if platform.is_native and _has_usable_headers():
-        return {}
-    prefix = python(platform, progress)
-    if platform.system == "win32":
-        hints = {
-            "INCLUDE_DIR": str(prefix / "include"),
-            "SABI_LIBRARY": str(prefix / "libs/python3.lib"),
-        }
-    else:
-        hints = {"INCLUDE_DIR": str(prefix / f"include/python{_VERSION}")}
-    defines = {f"{name}_{key}": hints[key] for name in ("Python", "Python3") for key in hints}
-    if not platform.is_native:
-        # From CMake 4.1, FindPython runs the interpreter only through an emulator. Ours needs none.
-        defines["CMAKE_CROSSCOMPILING_EMULATOR"] = "env"
-    return defines

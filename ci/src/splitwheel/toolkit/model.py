@@ -80,8 +80,6 @@ class Toolchain:
     path: tuple[Path, ...]  # goes in front of PATH
     variables: dict[str, str]  # CC, CXX, CUDACXX, CUDAHOSTCXX, CMAKE_TOOLCHAIN_FILE, ...
     ccache: Path | None = None
-    # For an extension module: CMake defines that locate the target's Python, where it needs help.
-    python_defines: dict[str, str] = field(default_factory=dict)
     # Where the compiler's own run-time libraries are, for the repair step.
     runtime_dirs: tuple[Path, ...] = ()
     cuda: Cuda | None = None  # an explicit setting may make its minor differ from the one asked for

@@ -66,7 +66,7 @@ def _perform(
     *,
     provision: bool,
 ) -> list[Run]:
-    usual, *more = map(hosts.native, (python, *more_pythons))
+    usual, more = hosts.native(python), hosts.chosen(more_pythons, progress)
     # In the cache rather than /tmp, so that uv can link NVIDIA's large files instead of copying.
     with cache.scratch("verify") as folder:
         session = Session(folder, found, options, Downloads(progress))

@@ -1,7 +1,6 @@
 """A clean environment that holds one pair."""
 
 import importlib.metadata
-import sys
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
@@ -44,11 +43,12 @@ class Environment:
         self.site_packages = host.site_packages(self.prefix)
         # Each name is bound to its file, so no index is asked for it. With --find-links alone,
         # an index that offers a higher version would win.
+        here = [other for other in session.pairs if other.platform == pair.platform]
+        usable = [other for other in here if other.runs_on(host.release)]
         files = {
             wheel.name: wheel.path.as_uri()
-            for each in session.pairs
-            if each.platform == pair.platform
-            for wheel in each.wheels
+            for other in (*here, *usable, pair)
+            for wheel in other.wheels
         }
         self._constraints = self.folder / "constraints.txt"
         lines = [f"{name} @ {uri}\n" for name, uri in files.items()]
@@ -106,7 +106,12 @@ class Environment:
             return
         wanted = self.folder / "requirements.txt"
         wanted.write_text("\n".join(requirements), encoding="utf-8")
-        target = ["--python", sys.executable, "--python-version", self.host.version]
+        target = [
+            "--python",
+            str(self.host.stand_in()),
+            "--python-version",
+            self.host.release.version,
+        ]
         if self.host.launcher:
             target += ["--python-platform", self.host.platform.uv_name, "--only-binary=:all:"]
         command = ["pip", "compile", "--format=pylock.toml", *target, *choices, str(wanted)]
@@ -124,7 +129,11 @@ class Environment:
     def _install(self, arguments: Sequence[str]) -> None:
         if self.host.launcher:
             installer.install_for(
-                self.host.platform, self.site_packages, arguments, python_version=self.host.version
+                self.host.platform,
+                self.site_packages,
+                arguments,
+                python_version=self.host.release.version,
+                interpreter=self.host.stand_in(),
             )
         else:
             installer.uv("pip", "install", "--python", self.python, *arguments, what="Installing")

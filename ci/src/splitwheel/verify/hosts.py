@@ -5,21 +5,20 @@ import os
 import re
 import shutil
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache as memoized
 from pathlib import Path
 from typing import Any
 
-from packaging.specifiers import SpecifierSet
-
 from splitwheel import cache, installer, process
 from splitwheel.errors import InputError, SplitwheelError
 from splitwheel.progress import SILENT, Progress
-from splitwheel.toolkit import conda
+from splitwheel.toolkit import conda, interpreters
 from splitwheel_backend.model import platforms, pythons
 from splitwheel_backend.model.platforms import Platform
+from splitwheel_backend.model.pythons import Python
 
 # Whatever could supply a module or a library that the pair does not bring itself.
 _AMBIENT = re.compile(
@@ -40,11 +39,23 @@ class Host:
 
     platform: Platform
     python: Path
-    version: str  # such as "3.11"
+    version: str  # such as "3.11" or "3.14t"
     emulator: str | None = None
     launcher: tuple[process.Argument, ...] = ()  # goes before the interpreter
     variables: Mapping[str, str] = field(default_factory=dict)
     has_stub: bool = False  # in place of NVIDIA's driver
+    is_by_version: bool = False  # the user named no interpreter, so any of this version will do
+
+    @property
+    def release(self) -> Python:
+        return _release(self.version)
+
+    def stand_in(self) -> Path:
+        """An interpreter for uv to install by: it takes from that whether there is a GIL."""
+        if not self.launcher:
+            return self.python
+        is_alike = self.release.free_threaded == pythons.running().free_threaded
+        return interpreters.executable(pythons.running() if is_alike else self.release)
 
     def searching(self, folder: Path) -> "Host":
         """This host, on which the dynamic loader looks in `folder` too."""
@@ -89,8 +100,8 @@ class Host:
             python = venv / "Scripts" / "python.exe"
             python.parent.mkdir()
             scripts = self.python.parent / "Lib/venv/scripts/nt"
-            renamed = scripts / "venvlauncher.exe"  # since 3.13
-            shutil.copy(renamed if renamed.exists() else scripts / "python.exe", python)
+            renamed = scripts.glob("venvlauncher*.exe")  # since 3.13, and with "t" for no GIL
+            shutil.copy(next(renamed, scripts / "python.exe"), python)
         else:
             python = venv / "bin" / "python"
             python.parent.mkdir()
@@ -112,12 +123,27 @@ def pins() -> dict[str, Any]:
     return tomllib.loads(Path(__file__).with_name("pins.toml").read_text(encoding="utf-8"))
 
 
-def oldest_python(supported: SpecifierSet) -> str:
-    versions = [python.version for python in pythons.SUPPORTED]
-    for version in versions:
-        if f"{version}.99" in supported:  # conda-forge gives the latest patch release
-            return version
-    raise Unavailable(f"none of Python {', '.join(versions)} satisfies {supported}")
+def _release(version: str) -> Python:
+    python = pythons.parse(version)
+    assert python
+    return python
+
+
+def chosen(options: Iterable[process.Argument], progress: Progress = SILENT) -> list[Host]:
+    """Each option is an interpreter, or a list of versions to fetch."""
+    found = []
+    for option in map(str, options):
+        if re.fullmatch(r"\d[\d.t, ]*", option):
+            programs = (interpreters.executable(p, progress) for p in pythons.named([option]))
+            found += [replace(native(program), is_by_version=True) for program in programs]
+        else:
+            found.append(native(option))
+    return found
+
+
+def fetched(_platform: Platform, version: str, progress: Progress = SILENT) -> Host:
+    with _provisioning():
+        return native(interpreters.executable(_release(version), progress))
 
 
 def native(python: process.Argument) -> Host:
@@ -126,12 +152,15 @@ def native(python: process.Argument) -> Host:
     if found is None:
         raise InputError(
             f"There is no interpreter {os.fspath(python)!r}.",
-            "Give --python a path, or the name of a program on PATH.",
+            "Give --python a path, the name of a program on PATH, or a version such as 3.12.",
         )
     # Asked in our own environment, since a version manager's shim may need it.
-    question = "import sys; print('%d.%d' % sys.version_info[:2], ascii(sys.executable))"
+    question = (
+        "import sys, sysconfig; t = 't' * bool(sysconfig.get_config_var('Py_GIL_DISABLED')); "
+        "print('%d.%d' % sys.version_info[:2] + t, ascii(sys.executable))"
+    )
     answer = process.run([found, "-I", "-c", question], check=False, timeout=_TIMEOUT)
-    match = re.fullmatch(r"(\d+\.\d+) (.+)\n", answer.stdout)
+    match = re.fullmatch(r"(3\.\d+t?) (.+)\n", answer.stdout)
     if answer.status != 0 or not match:
         raise InputError(f"{found} does not run as a Python 3.", "Give --python an interpreter.")
     return Host(platforms.native(), Path(ast.literal_eval(match[2])), match[1])
@@ -217,7 +246,7 @@ def _wake_wine(wine: Path, environment: Mapping[str, str]) -> None:
 
 
 def _python(platform: Platform, version: str, progress: Progress) -> Path:
-    specs = [f"python={version}", *pins()["system"][platform.name]]
+    specs = [*interpreters.specs(_release(version)), *pins()["system"][platform.name]]
     label = f"Python {version} for {platform.name}"
     return conda.prefix(label, specs, platform.conda_subdir, progress)
 

@@ -52,7 +52,7 @@ def verify(
     for folder in find_links:
         if not folder.is_dir():
             raise InputError(f"{folder} is not a folder.", "Give --find-links a folder of wheels.")
-    interpreters = [hosts.native(python) for python in pythons or [sys.executable]]
+    interpreters = hosts.chosen(pythons or [sys.executable], progress)
     files = {item.name: item.path.absolute().as_uri() for item in wanted if isinstance(item, Wheel)}
     parent = cache.root() / "verify"
     parent.mkdir(parents=True, exist_ok=True)

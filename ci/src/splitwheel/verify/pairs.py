@@ -21,6 +21,7 @@ from splitwheel_backend.model import names, platforms, providers, pythons
 from splitwheel_backend.model.manifest import Manifest
 from splitwheel_backend.model.platforms import Platform
 from splitwheel_backend.model.providers import Provider
+from splitwheel_backend.model.pythons import Python
 
 _SMOKE = "splitwheel.smoke"
 _REBUILD = "Build the pair again, into a folder of its own."
@@ -78,7 +79,24 @@ class Pair:
 
     @property
     def title(self) -> str:
-        return f"{self.requirement()} for {self.platform.name}"
+        return f"{self.requirement()}{self.python_label} for {self.platform.name}"
+
+    @property
+    def only_python(self) -> Python | None:
+        """None if the thin wheel serves many."""
+        return next(filter(None, map(pythons.only_one_for, self.top.tags)), None)
+
+    @property
+    def python_label(self) -> str:
+        return f" ({self.only_python.abi})" if self.only_python else ""
+
+    @property
+    def oldest_python(self) -> Python | None:
+        known = [*filter(None, [self.only_python]), *pythons.SUPPORTED]
+        return next(filter(self.runs_on, known), None)
+
+    def runs_on(self, python: Python) -> bool:
+        return python.meets(self._requires_python) and any(map(python.can_install, self.top.tags))
 
     @property
     def modules(self) -> list[str]:
@@ -126,13 +144,8 @@ class Pair:
         return list(self.top.entry_points.get(_SMOKE, {}).values())
 
     @property
-    def pythons(self) -> SpecifierSet:
-        limits = [each.metadata.get("requires_python", "") for each in self.wheels]
-        for tag in self.top.tags:
-            if python := pythons.only_one_for(tag):
-                limits.append(f"=={python.version}.*")
-            elif python := pythons.oldest_for(tag):
-                limits.append(f">={python.version}")
+    def _requires_python(self) -> SpecifierSet:
+        limits = [wheel.metadata.get("requires_python", "") for wheel in self.wheels]
         try:
             return SpecifierSet(",".join(limits))
         except InvalidSpecifier as error:
@@ -168,9 +181,10 @@ def find(files: Sequence[Path], *, library_alone: bool = False) -> tuple[list[Pa
     """
     wheels = [wheel_format.load(file) for file in dict.fromkeys(map(Path.absolute, files))]
     pairs = [
-        _pair(wheel, manifest, wheels, library_alone)
+        pair
         for wheel in wheels
         if (manifest := relations.manifest_of(wheel))
+        for pair in _pairs(wheel, manifest, wheels, library_alone)
     ]
     others = [wheel for wheel in wheels if not any(wheel in pair.wheels for pair in pairs)]
     for wheel in others:
@@ -190,22 +204,24 @@ def find(files: Sequence[Path], *, library_alone: bool = False) -> tuple[list[Pa
     return sorted(pairs, key=lambda pair: (order.index(pair.platform), pair.title)), others
 
 
-def _pair(library: Wheel, manifest: Manifest, wheels: list[Wheel], library_alone: bool) -> Pair:
+def _pairs(
+    library: Wheel, manifest: Manifest, wheels: list[Wheel], library_alone: bool
+) -> list[Pair]:
     platform = _platform(library)
     if platform is None:
         raise InputError(
             f"{library.path.name} is not tagged for a platform that splitwheel knows.",
             f"It knows: {', '.join(platforms.PLATFORMS)}.",
         )
-    _at_most_one(library.name, platform, wheels)
+    _one_for_each_abi(library.name, platform, wheels)
     thin_name = canonicalize_name(manifest["thin"]["distribution"])
-    thin = _at_most_one(thin_name, platform, wheels)
-    if thin is None and not library_alone:
+    thins = _one_for_each_abi(thin_name, platform, wheels)
+    if not thins and not library_alone:
         raise InputError(
             f"{library.path.name} has no thin wheel: there is no {thin_name} for {platform.name}.",
             _REBUILD,
         )
-    if thin is not None:
+    for thin in thins:
         pins = [each for each in thin.requirements if canonicalize_name(each.name) == library.name]
         if not any(pin.specifier.contains(library.version, prereleases=True) for pin in pins):
             wanted = f"requires {pins[0]}" if pins else f"does not require {library.name}"
@@ -213,22 +229,23 @@ def _pair(library: Wheel, manifest: Manifest, wheels: list[Wheel], library_alone
                 f"{thin.path.name} and {library.path.name} are no pair: the first {wanted}.",
                 _REBUILD,
             )
-    return Pair(platform, library, manifest, thin)
+    found = [Pair(platform, library, manifest, thin) for thin in thins]
+    return found or [Pair(platform, library, manifest, None)]
 
 
-def _at_most_one(name: str, platform: Platform, wheels: list[Wheel]) -> Wheel | None:
+def _one_for_each_abi(name: str, platform: Platform, wheels: list[Wheel]) -> list[Wheel]:
     found = [
         wheel
         for wheel in wheels
         if wheel.name == name
         and (_platform(wheel) == platform or any(tag.platform == "any" for tag in wheel.tags))
     ]
-    if len(found) > 1:
+    if len({min(tag.abi for tag in wheel.tags) for wheel in found}) < len(found):
         raise InputError(
             f"More than one wheel is {name} for {platform.name}: {_names(found)}.",
             "Keep only the one to verify.",
         )
-    return found[0] if found else None
+    return found
 
 
 def _platform(wheel: Wheel) -> Platform | None:

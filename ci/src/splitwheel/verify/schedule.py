@@ -1,6 +1,7 @@
 """Which runs a pair gets, and on what."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,6 +11,7 @@ from splitwheel.verify.checks import Task
 from splitwheel.verify.hosts import Host, Unavailable
 from splitwheel.verify.pairs import Pair
 from splitwheel.verify.report import Kind, Run
+from splitwheel_backend.model import pythons
 from splitwheel_backend.model.names import cuda_major
 from splitwheel_backend.model.platforms import GLIBC, Platform
 
@@ -41,11 +43,13 @@ class Schedule:
             p for p in among if (p.thin, p.platform) == (pair.thin, pair.platform)
         ] or [pair]
         beside = tuple(others) if pair.chooser and last is pair else ()
-        for kind, name, host in self._wanted(pair, together=bool(beside)):
+        siblings = [other for other in among if other.library is pair.library] or [pair]
+        for kind, name, host in self._wanted(pair, siblings, together=bool(beside)):
             try:
                 if kind in (Kind.GPU, Kind.GPU_LOWEST):
                     found = self._gpu_for(pair)
-                    yield Task(pair, kind, name, found.host, found.name)
+                    usual = replace(self._usual(pair), variables=found.host.variables)
+                    yield Task(pair, kind, name, usual, found.name)
                 elif kind is Kind.OLDEST_GLIBC:
                     oldest = self._host(hosts.oldest_glibc, pair)
                     yield Task(pair, kind, name, self._driven(oldest, pair))
@@ -59,37 +63,52 @@ class Schedule:
                 if kind is Kind.GPU:
                     return
 
-    def _wanted(self, pair: Pair, *, together: bool) -> Iterator[tuple[Kind, str, Host | None]]:
-        """Each run's kind and name, and its interpreter if the user named one."""
+    def _wanted(
+        self, pair: Pair, siblings: Sequence[Pair], *, together: bool
+    ) -> Iterator[tuple[Kind, str, Host | None]]:
+        """Each run's kind and name, and its interpreter if the user named one.
+
+        `siblings` share the library wheel. One of them does the runs that are about that wheel.
+        """
+        is_first = pair is _first_for(self._python, siblings)
         yield Kind.NEWEST, "newest", None
-        if pair.nvidia_requirements:
+        if is_first and pair.nvidia_requirements:
             yield Kind.LOWEST, "lowest", None
         if pair.platform.is_native:
             # Under qemu, every run is on the oldest glibc.
-            if pair.platform.system == "linux" and self._provision:
+            if is_first and pair.platform.system == "linux" and self._provision:
                 yield Kind.OLDEST_GLIBC, f"glibc {GLIBC}", None
             versions = [host.version for host in self._more_pythons]
             for index, host in enumerate(self._more_pythons):
-                is_repeat = host.version in versions[:index]
-                name = str(host.python) if is_repeat else f"Python {host.version}"
-                yield Kind.OTHER_PYTHON, name, host
-        if together:
+                is_done = host.release == pair.only_python and host.is_by_version
+                if pair is _first_for(host, siblings) and not is_done:
+                    is_repeat = host.version in versions[:index]
+                    name = str(host.python) if is_repeat else f"Python {host.version}"
+                    yield Kind.OTHER_PYTHON, name, host
+        if together and is_first:
             yield Kind.TOGETHER, "together", None
         if cuda_major(pair.variant):
             yield Kind.GPU, "GPU", None
-            if pair.nvidia_requirements:
+            if is_first and pair.nvidia_requirements:
                 yield Kind.GPU_LOWEST, "GPU, lowest", None
 
     def _driven(self, host: Host, pair: Pair) -> Host:
         return stub.where_needed(host, pair, self._scratch, self._progress)
 
     def _usual(self, pair: Pair) -> Host:
-        return self._python if pair.platform.is_native else self._host(hosts.emulated, pair)
+        if not pair.platform.is_native:
+            return self._host(hosts.emulated, pair)
+        if pair.runs_on(self._python.release) or not self._provision:
+            return self._python
+        return self._host(hosts.fetched, pair)
 
     def _host(self, make: Callable[[Platform, str, Progress], Host], pair: Pair) -> Host:
-        version = hosts.oldest_python(pair.pythons)
-        key = (make, pair.platform, version)
-        return self._attempt(key, lambda: make(pair.platform, version, self._progress))
+        """With the oldest Python that can install the pair."""
+        if (python := pair.oldest_python) is None:
+            supported = ", ".join(map(str, pythons.SUPPORTED))
+            raise Unavailable(f"none of Python {supported} can install it")
+        key = (make, pair.platform, python)
+        return self._attempt(key, lambda: make(pair.platform, str(python), self._progress))
 
     def _gpu_for(self, pair: Pair) -> gpu.Gpu:
         if not pair.platform.is_native:
@@ -109,3 +128,8 @@ class Schedule:
             except Unavailable as reason:
                 self._failures[key] = reason
         raise self._failures[key]
+
+
+def _first_for(host: Host, pairs: Sequence[Pair]) -> Pair:
+    """The pair that `host` would install. If there is none, a run on the first says why."""
+    return next((pair for pair in pairs if pair.runs_on(host.release)), pairs[0])

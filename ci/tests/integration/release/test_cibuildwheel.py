@@ -30,16 +30,17 @@ def staged_for_a_build(root, folder):
 
 @pytest.fixture(scope="module")
 def ours(tmp_path_factory):
-    return staged_for_a_build(support.ROOT, tmp_path_factory.mktemp("stage")).folder
+    return staged_for_a_build(support.ROOT, tmp_path_factory.mktemp("stage"))
 
 
 def hand_over(root, folder, library=None, **options):
     staged = staged_for_a_build(root, folder)
     (target,) = builds.select(staged.project, ["cpu"], platforms.native())
-    return cibuildwheel.hand_over(target, staged, library, use_cache=True, **options)
+    return cibuildwheel.hand_over(
+        target.thin_builds[0] if library else target, staged, library, use_cache=True, **options
+    )
 
 
-@pytest.mark.parametrize("package", ["libpkg", "pkg"])
 @pytest.mark.parametrize(
     ("system", "arch", "tag"),
     [
@@ -49,10 +50,18 @@ def hand_over(root, folder, library=None, **options):
         ("macos", "arm64", "macosx_arm64"),
     ],
 )
-def test_every_supported_python_and_nothing_else_is_selected(ours, package, system, arch, tag):
+def test_each_wheel_is_tested_on_the_pythons_that_it_serves(ours, system, arch, tag):
+    (target,) = builds.select(ours.project, ["cpu"], platforms.native())
+    selected = []
     command = ["-m", "cibuildwheel", "--print-build-identifiers", "--platform", system]
-    listed = support.run(sys.executable, *command, "--archs", arch, package, cwd=ours)
-    assert listed.stdout.split() == [f"cp3{minor}-{tag}" for minor in range(11, 15)]
+    for wanted in target.all_builds:
+        invocation = cibuildwheel.hand_over(wanted, ours, None, use_cache=True)
+        arguments = [*command, "--archs", arch, invocation.arguments[-1]]
+        listed = support.run(
+            sys.executable, *arguments, cwd=ours.folder, env=invocation.environment
+        )
+        selected.append(listed.stdout.replace(f"-{tag}", "").split())
+    assert selected == [["cp311"], [f"cp3{minor}" for minor in range(11, 16)], ["cp314t"]]
 
 
 def test_a_missing_container_engine_is_a_clear_failure(tmp_path):

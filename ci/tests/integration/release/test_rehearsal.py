@@ -154,6 +154,6 @@ def test_a_tag_that_is_not_the_version_stops_it_too(checkout):
 
 def test_twine_and_abi3audit_accept_every_wheel():
     support.run(TOOLS / "twine", "check", "--strict", *support.WHEELS.glob("*.whl"))
-    thin = sorted(support.WHEELS.glob("pkg_*.whl"))
+    thin = sorted(support.WHEELS.glob("pkg_*-abi3-*.whl"))
     assert len(thin) == 8
     support.run(TOOLS / "abi3audit", "--strict", *thin)

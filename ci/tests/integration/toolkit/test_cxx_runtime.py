@@ -11,7 +11,7 @@ from splitwheel import policy
 from splitwheel.toolkit import gcc, libstdcxx
 from splitwheel.verify import hosts
 from splitwheel_backend.binary import reader
-from splitwheel_backend.model import platforms, pythons
+from splitwheel_backend.model import platforms
 from support import projects
 
 SOURCES = projects.PROJECTS / "cxx_runtime"
@@ -80,13 +80,13 @@ def test_a_program_and_a_library_share_all_state(x86):
 
 @pytest.mark.slow
 def test_they_do_so_on_aarch64(arm):
-    host = hosts.emulated(ARM, pythons.SUPPORTED[0].version)
+    host = hosts.emulated(ARM, "3.11")
     assert arm.answers(host) == dict.fromkeys(SHARED_STATE, "1")
 
 
 @pytest.mark.slow
 def test_gcc_8s_libstdcxx_has_every_symbol_of_the_stub_and_shares_all_but_pmr(x86):
-    host = hosts.oldest_glibc(X86, pythons.SUPPORTED[0].version)
+    host = hosts.oldest_glibc(X86, "3.11")
     oldest = libstdcxx.exports(x86.tool, host.python.parents[1] / "lib/libstdc++.so.6.0.25")
     promised = libstdcxx.exports(x86.tool, x86.private(libstdcxx.STUB))
     assert len(promised) > 5000

@@ -10,9 +10,9 @@ import pytest
 import support
 from splitwheel import policy, toolkit, tools
 from splitwheel.errors import InputError
-from splitwheel.toolkit import discovery
+from splitwheel.toolkit import discovery, interpreters
 from splitwheel_backend.binary import elf, pe
-from splitwheel_backend.model import platforms
+from splitwheel_backend.model import platforms, pythons
 from support import projects
 from support import toolkits as fake
 
@@ -24,12 +24,13 @@ def _pinned(monkeypatch):
     fake.isolate(monkeypatch, "pinned")
 
 
-def build(folder, found, *defines):
+def build(folder, found, *defines, platform=X86):
     """Build projects/toolchain as the backend would."""
     fake.write(folder / "prefix/lib/cmake/outside/outside-config.cmake")
     env = tools.environment(*found.path) | found.variables
     env["CMAKE_PREFIX_PATH"] = folder / "prefix"
-    defines += tuple(f"-D{name}={value}" for name, value in found.python_defines.items())
+    hints = interpreters.cmake_defines(pythons.running(), platform)
+    defines += tuple(f"-D{name}={value}" for name, value in hints.items())
     support.run(
         *(tools.cmake(), "-S", projects.PROJECTS / "toolchain", "-B", folder, *defines),
         *("-DCMAKE_SKIP_RPATH=ON", f"-DPython_EXECUTABLE={sys.executable}"),
@@ -75,7 +76,7 @@ def test_cxx_needs_nothing_newer_than_manylinux_has(tmp_path):
 )
 def test_cuda_with_a_device_link(tmp_path, platform, release, cudart):
     platform = platforms.named(platform)
-    build(tmp_path, toolkit.toolchain(platform, release))
+    build(tmp_path, toolkit.toolchain(platform, release), platform=platform)
     assert cudart in read(tmp_path / "libkernel.so").needed
     extension = [] if platform.is_native else ["extension.abi3.so"]
     for name in ("libprobe.so", "libkernel.so", *extension):
@@ -99,7 +100,7 @@ def test_mingw(tmp_path, monkeypatch):
     monkeypatch.setenv("CMAKE_TOOLCHAIN_FILE", str(theirs))
     monkeypatch.setenv("SPLITWHEEL_TOOLKIT", "auto")
     found = toolkit.toolchain(platforms.named("win-amd64"), None)
-    build(tmp_path, found)
+    build(tmp_path, found, platform=platforms.named("win-amd64"))
     assert "THEIRS:STRING=yes" in (tmp_path / "CMakeCache.txt").read_text()
     assert "python3.dll" in read(tmp_path / "extension.pyd", pe).needed
     runtime = {name for name in read(tmp_path / "libprobe.dll", pe).needed if name[:3] == "lib"}

@@ -1,13 +1,14 @@
 """verify on this checkout's own wheels."""
 
 import json
+import shutil
 
 import pytest
 
 import support
-from splitwheel import verify
-from splitwheel.toolkit import conda
-from splitwheel_backend.model import platforms
+from splitwheel import installer, verify
+from splitwheel.toolkit import interpreters
+from splitwheel_backend.model import pythons
 
 pytestmark = pytest.mark.slow
 
@@ -23,7 +24,11 @@ FLOORS = {"cu11": "11.8.", "cu12": "12.0.", "cu13": "13.0."}
 def test_the_whole_matrix_skips_only_the_gpu():
     report = json.loads(support.splitwheel("verify", support.WHEELS, "--json").stdout)
     runs = {
-        (pair["platform"], pair["variant"], run["name"]): run
+        (
+            pair["platform"],
+            pair["variant"],
+            "3.14t" if "cp314t" in pair["thin"] else run["name"],
+        ): run
         for pair in report["pairs"]
         for run in pair["runs"]
         if not run["name"].startswith("GPU")
@@ -33,11 +38,13 @@ def test_the_whole_matrix_skips_only_the_gpu():
     expected = set()
     for platform, variants in MATRIX.items():
         for variant in variants:
-            names = ["newest", *(["lowest"] if variant != "cpu" else [])]
+            names = ["newest", "3.14t", *(["lowest"] if variant != "cpu" else [])]
             names += ["glibc 2.28"] if platform == "linux-x86_64" else []
             expected |= {(platform, variant, name) for name in names}
     assert runs.keys() == expected
     assert {run["status"] for run in runs.values()} == {"passed"}
+
+    assert {run["python"] for key, run in runs.items() if key[2] == "3.14t"} == {"3.14t"}
 
     for variant, floor in FLOORS.items():
         (version,) = runs["linux-x86_64", variant, "lowest"]["nvidia"].values()
@@ -46,11 +53,9 @@ def test_the_whole_matrix_skips_only_the_gpu():
         assert any(each["path"].endswith("/libc-2.28.so") for each in runs[key]["libraries"])
 
 
-@pytest.mark.parametrize("version", ["3.11", "3.12", "3.13"])
+@pytest.mark.parametrize("version", ["3.11", "3.13", "3.15"])
 def test_one_pair_serves_every_python(version):
-    platform = platforms.native()
-    label = f"Python {version} for {platform.name}"
-    python = conda.prefix(label, [f"python={version}"], platform.conda_subdir) / "bin" / "python"
+    python = interpreters.executable(pythons.parse(version))
     report = verify.check_wheels([*support.pair("cpu"), *support.pair("cu12")], python)
     runs = [run for run in report.runs if run.name == "newest"]
     assert [(run.python, run.reason, run.passed) for run in runs] == [
@@ -59,3 +64,14 @@ def test_one_pair_serves_every_python(version):
     from_the_venv = {each.name for each in runs[1].libraries if each.place == "environment"}
     assert {"libpkg.so.0", "libcudart.so.12"} <= from_the_venv
     assert report.error(strict=False) is None
+
+
+def test_the_wheel_for_no_gil_passes_the_tests_of_many_threads(tmp_path):
+    python = installer.create_venv(tmp_path, interpreters.executable(pythons.parse("3.14t")))
+    (thin,) = support.WHEELS.glob("pkg_cpu-*-cp314t-manylinux*_x86_64.whl")
+    wanted = [support.pair("cpu")[0], thin, "numpy", "pytest"]
+    installer.uv("pip", "install", "--python", python, *wanted, what="Installing")
+    tests = shutil.copy(support.ROOT / "pkg/tests/test_free_threading.py", tmp_path)
+    support.run(python, "-m", "pytest", tests, cwd=tmp_path)
+    has_gil = support.run(python, "-c", "import sys, pkg; print(sys._is_gil_enabled())")
+    assert has_gil.stdout == "False\n"

@@ -9,8 +9,8 @@ import pytest
 import support
 from splitwheel import toolkit
 from splitwheel.errors import InputError
-from splitwheel.toolkit import compilers, discovery, gcc
-from splitwheel_backend.model import platforms
+from splitwheel.toolkit import compilers, discovery, gcc, interpreters
+from splitwheel_backend.model import platforms, pythons
 from support import toolkits as fake
 
 X86 = platforms.named("linux-x86_64")
@@ -147,9 +147,9 @@ def test_an_nvcc_that_refuses_the_pinned_gcc_gets_an_older_one(tmp_path, monkeyp
 def test_a_python_without_headers_is_given_some(tmp_path, monkeypatch):
     monkeypatch.setattr(sysconfig, "get_path", lambda name: str(tmp_path))
     found = toolkit.toolchain(X86, None)
-    include = Path(found.python_defines["Python_INCLUDE_DIR"])
+    include = Path(interpreters.cmake_defines(pythons.running(), X86)["Python_INCLUDE_DIR"])
     support.run(found.variables["CC"], "-fsyntax-only", include / "Python.h")
 
     (tmp_path / "Python.h").touch()
     (tmp_path / "pyconfig.h").write_text("#define SIZEOF_LONG 8\n")
-    assert toolkit.toolchain(X86, None).python_defines == {}
+    assert interpreters.cmake_defines(pythons.running(), X86) == {}

@@ -54,7 +54,7 @@ def complete(document: Table, build: Build, job: Job) -> dict[str, str]:
         scikit_build["build-dir"] = job.build_dir.replace("{", "{{").replace("}", "}}")
     ours = {key: value if isinstance(value, bool) else str(value) for key, value in defines.items()}
     # An adopted project's own options are for its own build. The variant's come after them.
-    is_adopted = isinstance(build, LibraryBuild) and library.project.has_one_name
+    is_adopted = isinstance(build, LibraryBuild) and library.project.is_adopted
     decisive = [*library.cmake_defines, "CMAKE_CUDA_ARCHITECTURES"] if is_adopted else []
     adopted.set_defines(scikit_build, ours | job.defines, [*decisive, *job.defines])
     return variables
@@ -90,7 +90,7 @@ def _library_defines(build: LibraryBuild, required: list[Required]) -> Defines:
     # For a library that opens another by its path: each provider's folder, from the prefix.
     for provider in (item.provider for item in required):
         defines[f"SPLITWHEEL_PROVIDER_{provider.name}"] = f"../{provider.folder}"
-    if build.project.has_one_name:
+    if build.project.is_adopted:
         defines |= adopted.identity_defines(build.project.thin.name)
     return defines | build.cmake_defines
 

@@ -46,7 +46,7 @@ def is_needed(build: Build) -> bool:
 
 def requirements(library: LibraryBuild, scratch: Path) -> list[str]:
     """What building the library takes, and the thin package does not require already."""
-    thin = lists.of(library.thin_builds[0]).backend
+    thin = lists.of(ThinBuild(library, library.python)).backend
     static = [text for text in lists.of(library).backend if text not in thin]
     return [*static, *_call(library, "get_requires_for_build_wheel", scratch)]
 

@@ -1,7 +1,7 @@
 """The units of work. Each makes one wheel."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from splitwheel_backend.model import names, pythons
 from splitwheel_backend.model.errors import InputError
@@ -26,6 +26,7 @@ class LibraryBuild:
     project: Project
     variant: Variant
     platform: Platform
+    asked_pythons: tuple[Python, ...] = ()  # in place of the project's
 
     def __str__(self) -> str:
         return f"{self.variant} for {self.platform.name}"
@@ -76,9 +77,23 @@ class LibraryBuild:
         return self.project.settings.variants[self.variant.name].dependencies
 
     @property
+    def pythons(self) -> tuple[Python, ...]:
+        return self.project.pythons(self.asked_pythons)
+
+    @property
+    def python(self) -> Python:
+        """The interpreter that builds it. The wheel serves them all."""
+        return pythons.running()
+
+    @property
     def thin_builds(self) -> list["ThinBuild"]:
-        """One wheel serves every Python: it is pure, or built for the stable ABI."""
-        return [ThinBuild(self, pythons.running())]
+        """One for each ABI. Where the running interpreter gives that ABI, no other is fetched."""
+        by_abi: dict[str, ThinBuild] = {}
+        for python in self.pythons:
+            by_abi.setdefault((thin := ThinBuild(self, python)).abi, thin)
+        if (here := ThinBuild(self, pythons.running())).abi in by_abi:
+            by_abi[here.abi] = here
+        return list(by_abi.values())
 
     @property
     def all_builds(self) -> list["Build"]:
@@ -102,6 +117,18 @@ class ThinBuild:
     def budget(self) -> int:
         return self.library.project.settings.budgets.thin
 
+    @property
+    def abi(self) -> str:
+        """The ABI tag of its wheel."""
+        if self.library.project.is_adopted or not self.package.runs_cmake:
+            return pythons.NO_ABI
+        wheel = self.package.tool("scikit-build").get("wheel", {})
+        return self.python.abi_under(wheel.get("py-api", ""))
+
+    @property
+    def serves(self) -> list[Python]:
+        return [p for p in self.library.pythons if ThinBuild(self.library, p).abi == self.abi]
+
 
 Build = LibraryBuild | ThinBuild
 
@@ -115,7 +142,12 @@ def matrix(project: Project) -> list[LibraryBuild]:
     ]
 
 
-def select(project: Project, variants: Sequence[str], platform: Platform) -> list[LibraryBuild]:
+def select(
+    project: Project,
+    variants: Sequence[str],
+    platform: Platform,
+    asked_pythons: tuple[Python, ...] = (),
+) -> list[LibraryBuild]:
     """The named variants on `platform`; with no names, all that it has."""
     known = project.settings.variants
     offered = {build.variant.name: build for build in matrix(project) if build.platform == platform}
@@ -133,4 +165,5 @@ def select(project: Project, variants: Sequence[str], platform: Platform) -> lis
             f"No variant is built for {platform.name}.",
             "`splitwheel matrix` lists the project's platforms; pass one as --platform.",
         )
-    return [offered[name] for name in dict.fromkeys(variants or offered)]
+    chosen = dict.fromkeys(variants or offered)
+    return [replace(offered[name], asked_pythons=asked_pythons) for name in chosen]

@@ -4,7 +4,7 @@ Each format is read as its own library reads it. pip parses pyproject.toml befor
 so tolerating more than it does would let a project build on one route and fail on the other.
 """
 
-import tomllib
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,11 @@ from typing import Any
 from packaging.version import Version
 
 from splitwheel_backend.model.errors import InputError
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 Reader = Callable[[Path], bytes]
 

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 import pydantic
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
-from splitwheel_backend.model import adopted, files, names, settings, shapes, variants
+from splitwheel_backend.model import adopted, files, names, pythons, settings, shapes, variants
 from splitwheel_backend.model.errors import InputError
+from splitwheel_backend.model.pythons import Python
 from splitwheel_backend.model.settings import Settings
 from splitwheel_backend.model.variants import Variant
 
@@ -49,6 +51,16 @@ class Package:
     def runs_cmake(self) -> bool:
         return self.tool("scikit-build").get("wheel", {}).get("cmake") is not False
 
+    @property
+    def requires_python(self) -> SpecifierSet:
+        text = self.pyproject.get("project", {}).get("requires-python", "")
+        try:
+            return SpecifierSet(str(text))
+        except InvalidSpecifier as error:
+            raise InputError(
+                f"requires-python in {self.file} is {text!r}.", 'Write it like ">=3.10".'
+            ) from error
+
     def tool(self, name: str) -> dict[str, Any]:
         return dict(self.pyproject.get("tool", {}).get(name, {}))
 
@@ -66,9 +78,29 @@ class Project:
         return self.library, self.thin
 
     @property
-    def has_one_name(self) -> bool:
-        """Whether it has the one-name layout, in which its own backend builds the thin wheel."""
+    def is_adopted(self) -> bool:
+        """Whether its own pyproject.toml is its only configuration, and its own backend stays."""
         return self.settings.thin is None
+
+    @property
+    def has_one_name(self) -> bool:
+        """Whether one thin distribution serves every variant, through the chooser."""
+        return self.settings.default_variant is not None
+
+    def pythons(self, asked: tuple[Python, ...] = ()) -> tuple[Python, ...]:
+        """Those `asked` for, or else those of the setting, or else all with the GIL that suit."""
+        admitted = self.library.requires_python & self.thin.requires_python
+        usual = (p for p in pythons.SUPPORTED if p.meets(admitted) and not p.free_threaded)
+        chosen = asked or pythons.named(self.settings.pythons) or tuple(usual)
+        if (
+            refused := [str(python) for python in chosen if not python.meets(admitted)]
+        ) or not chosen:
+            raise InputError(
+                f"{self.thin.name} requires Python {admitted}, so it cannot be built for "
+                f"{', '.join(refused or map(str, pythons.SUPPORTED))}.",
+                "Correct requires-python, or the list of Pythons.",
+            )
+        return chosen
 
     @property
     def own_backend(self) -> adopted.OwnBackend:
@@ -77,7 +109,7 @@ class Project:
     @property
     def configuration(self) -> list[Path]:
         """The files of the checkout that describe it, that of [tool.splitwheel] first."""
-        if self.has_one_name:
+        if self.is_adopted:
             return [self.thin.file]
         return [self.library.file, self.thin.file, self.root / VERSION, self.root / DEPENDENCIES]
 

@@ -3,9 +3,16 @@
 import re
 import sys
 import sysconfig
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+from packaging.specifiers import SpecifierSet
 from packaging.tags import Tag
+
+from splitwheel_backend.model.errors import InputError
+
+STABLE_ABI = "abi3"
+NO_ABI = "none"
 
 
 @dataclass(frozen=True, order=True)
@@ -25,17 +32,49 @@ class Python:
         """As in a wheel's tag, and in cibuildwheel's identifiers: "cp312", "cp314t"."""
         return f"cp3{self.minor}" + "t" * self.free_threaded
 
+    def meets(self, requires_python: SpecifierSet) -> bool:
+        return f"{self.version}.99" in requires_python  # its latest patch release
 
-# What the wheels that splitwheel builds are tested on.
-SUPPORTED = tuple(map(Python, range(11, 15)))
-# The oldest that the loader and the doctor run on.
-OLDEST = Python(10)
+    def can_install(self, tag: Tag) -> bool:
+        if only := only_one_for(tag):
+            return self == only
+        is_new_enough = self.minor >= (oldest_for(tag) or self).minor
+        return is_new_enough and not (self.free_threaded and tag.abi == STABLE_ABI)
+
+    def abi_under(self, py_api: str) -> str:
+        """The ABI tag of its wheel, given scikit-build-core's wheel.py-api."""
+        if py_api.startswith("py"):
+            return NO_ABI
+        floors = [int(minor) for minor in re.findall(r"\bcp3(\d+)\b", py_api)]
+        is_stable = floors and self.minor >= floors[0] and not self.free_threaded
+        return STABLE_ABI if is_stable else self.abi
+
+
+# What splitwheel builds for and tests on. The backend, the loader and the doctor run on each.
+SUPPORTED = (*map(Python, range(10, 16)), Python(14, free_threaded=True))
+OLDEST = SUPPORTED[0]
 # What other people's wheels may be installed into.
 PLAUSIBLE = tuple(map(Python, range(8, 17)))
 
 
 def running() -> Python:
     return Python(sys.version_info.minor, bool(sysconfig.get_config_var("Py_GIL_DISABLED")))
+
+
+def parse(text: str) -> Python | None:
+    match = re.fullmatch(r"3\.(\d{1,3})(t?)", text)
+    return Python(int(match[1]), bool(match[2])) if match else None
+
+
+def named(texts: Iterable[str]) -> tuple[Python, ...]:
+    """From options such as "3.12,3.14t"."""
+    asked = {text: parse(text) for option in texts for text in re.split(r"\s*,\s*", option.strip())}
+    for text, python in asked.items():
+        if python not in SUPPORTED:
+            raise InputError(
+                f"Unknown Python {text!r}.", f"Use any of: {', '.join(map(str, SUPPORTED))}."
+            )
+    return tuple(python for python in SUPPORTED if python in asked.values())
 
 
 def only_one_for(tag: Tag) -> Python | None:

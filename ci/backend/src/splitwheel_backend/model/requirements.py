@@ -4,7 +4,6 @@ import copy
 import dataclasses
 import functools
 import tempfile
-import tomllib
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -99,7 +98,7 @@ def _written(build: Build) -> _Lists:
 
 
 def _generated(build: Build) -> _Lists:
-    if build.library.project.has_one_name:
+    if build.library.project.is_adopted:
         return {}
     folder, file = build.package.folder, build.library.project.root / DEPENDENCIES
     dependency_file.check(file, document(file), folder, _matrix(build.library)["cuda"])
@@ -181,7 +180,8 @@ def document(file: Path, reader: files.Reader = files.read) -> dict[str, Any]:
 
 @functools.lru_cache(maxsize=1)
 def _config(file: Path, content: bytes) -> generator.Config:
-    with warnings.catch_warnings(action="ignore"):  # the backend's log has them
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the backend's log has them
         return generator.parse_config(dependency_file.parse(file, content), file)
 
 
@@ -203,7 +203,7 @@ def _generate(config: generator.Config, key: str, build: LibraryBuild) -> list[s
                 prepend_channels=[],
                 to_stdout=False,
             )
-            listed = tomllib.loads(file.read_text())["project"]["dependencies"]
+            listed = files.toml(file)["project"]["dependencies"]
             return [str(Requirement(text)) for text in listed]
         except KeyError as error:
             problem = f"it includes {error}, which is not under `dependencies`"

@@ -1,13 +1,13 @@
 """`[tool.splitwheel]`: one typed model, in which an unknown key is an error."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 import pydantic
 from packaging.version import Version
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, WithJsonSchema
 
-from splitwheel_backend.model import platforms, providers, variants
+from splitwheel_backend.model import platforms, providers, pythons, variants
 from splitwheel_backend.model.version import VERSION
 
 PYPI_FILE_LIMIT = 100 * 2**20
@@ -44,6 +44,7 @@ def _one_of(what: str, valid: tuple[str, ...]) -> tuple[AfterValidator, WithJson
 
 
 _PLATFORM = _one_of("platform", tuple(platforms.PLATFORMS))
+_PYTHON = _one_of("Python", tuple(map(str, pythons.SUPPORTED)))
 _COMPONENT = _one_of("CUDA library", providers.COMPONENTS)
 
 Size = Annotated[
@@ -170,6 +171,11 @@ class Settings(_Table):
         description="A table for each variant to build.",
         json_schema_extra={"propertyNames": {"enum": list(variants.NAMES)}},
     )
+    pythons: list[Annotated[str, _PYTHON[0], _PYTHON[1]]] = Field(
+        [],
+        description="The Pythons that the thin wheels serve. By default, all with the GIL that "
+        "requires-python admits.",
+    )
     cuda_libraries: list[Annotated[str, _COMPONENT[0], _COMPONENT[1]]] = Field(
         [], description="NVIDIA's libraries to build with, beyond those that the wheel requires."
     )
@@ -195,14 +201,14 @@ class Settings(_Table):
     waivers: list[Waiver] = Field([], description="Audit findings that the project accepts.")
 
     @pydantic.model_validator(mode="after")
-    def _check_variants(self) -> Self:
+    def _check_variants(self) -> "Settings":
         for name, table in self.variants.items():
             for extra in ([], *table.extra_architectures.values()):
                 variants.parse(name, table.toolkit, [*table.architectures, *extra])
         return self
 
     @pydantic.model_validator(mode="after")
-    def _check_layout(self) -> Self:
+    def _check_layout(self) -> "Settings":
         if (self.thin is None) == (self.default_variant is None):
             raise ValueError("set thin, for the suffixed layout, or default-variant, for one name")
         for_one_name = ("name", "cmake_source_dir", "publish_sdist")

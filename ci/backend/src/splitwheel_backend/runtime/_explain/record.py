@@ -22,8 +22,11 @@ class Recorded:
 
     def fault(self) -> str | None:
         try:
+            digest = hashlib.new(self.algorithm)
             with open(self.path, "rb") as file:
-                actual = hashlib.file_digest(file, self.algorithm).digest()
+                while piece := file.read(2**20):  # Python 3.10 has no hashlib.file_digest
+                    digest.update(piece)
+            actual = digest.digest()
         except FileNotFoundError:
             return MISSING
         except (OSError, ValueError):
