@@ -51,6 +51,8 @@ def cmake_defines(
     if not platform.is_native:
         # From CMake 4.1, FindPython runs the interpreter only through an emulator. Ours needs none.
         defines["CMAKE_CROSSCOMPILING_EMULATOR"] = "env"
+        if python.free_threaded:  # it asks the interpreter about the GIL only under this policy
+            defines["CMAKE_POLICY_DEFAULT_CMP0190"] = "NEW"
     return defines
 
 
