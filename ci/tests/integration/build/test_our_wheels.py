@@ -78,3 +78,13 @@ def test_the_sbom_describes_the_files_that_shipped():
     assert components["nvidia-cuda-runtime-cu12"]["scope"] == "required"
     assert components["nvidia-cublas-cu12"]["scope"] == "optional"
     assert sbom["metadata"]["component"]["purl"] == f"pkg:pypi/libpkg-cu12@{support.VERSION}"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("variant", ["cu12", "cu13"])
+def test_jetson_orin_gets_machine_code_on_arm_alone(variant):
+    for platform, expected in (("linux-aarch64", True), ("linux-x86_64", False)):
+        audited = support.splitwheel("audit", "--json", support.pair(variant, platform)[0])
+        (wheel,) = json.loads(audited.stdout)["wheels"]
+        built = {(code["kind"], code["arch"]) for code in wheel["gpu_code"]}
+        assert (("sass", "87") in built) == expected

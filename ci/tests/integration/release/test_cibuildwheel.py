@@ -1,26 +1,17 @@
-"""The cibuildwheel route, as far as it goes with no container engine.
+"""The cibuildwheel route. Its containers come from a stand-in: see support.containers."""
 
-cibuildwheel itself reads the configuration. The commands that it finds are then run here in its
-order, from a moved copy of the staged tree, as they would be in its container.
-"""
-
-import dataclasses
-import os
 import shutil
 import sys
-from unittest import mock
 
 import pytest
-from cibuildwheel.options import CommandLineArguments, compute_options
-from cibuildwheel.util.helpers import prepare_command
 
 import support
 from splitwheel.build import backend, cibuildwheel
 from splitwheel.build.debug import Debugging
 from splitwheel.build.stage import stage
-from splitwheel_backend.model import builds, platforms
+from splitwheel_backend.model import builds, platforms, pythons
 from splitwheel_backend.model.projects import load as load_project
-from support import projects
+from support import adopters, containers, projects
 
 
 def staged_for_a_build(root, folder):
@@ -82,47 +73,52 @@ def test_the_hooks_learn_where_the_symbols_go(tmp_path):
     assert cibuildwheel.take_over(invocation.folder)[2].debugging == wanted
 
 
-def act_as_cibuildwheel(invocation, scratch, tools):
-    package = invocation.folder / invocation.arguments[-1]
-    arguments = dataclasses.replace(CommandLineArguments.defaults(), package_dir=package)
-    with mock.patch("pathlib.Path.cwd", return_value=invocation.folder):
-        options = compute_options("linux", arguments, invocation.environment)
-    options = options.build_options("cp311-manylinux_x86_64")
-    assert "manylinux_2_28" in options.manylinux_images["x86_64"]
+def compiled(folder, name):
+    """A tiny project whose thin wheel has an extension module that links the library."""
+    project = projects.tiny(folder, name)
+    for file in (projects.PROJECTS / "tiny_extension").iterdir():
+        (project.thin / file.name).write_text(file.read_text().replace("tiny", name))
+    project.replace(f"{name}/pyproject.toml", "wheel.cmake = false", 'wheel.py-api = "cp311"')
+    project.replace(f"{name}/src/{name}/__init__.py", f"library.{name}_answer()", "answer()")
+    project.append(f"{name}/src/{name}/__init__.py", f"\n\nfrom {name}._core import answer\n")
+    for package in (name, f"lib{name}"):
+        project.replace(f"{package}/pyproject.toml", ">=3.11", ">=3.10")
+    projects.commit(project.root)
+    return project
 
-    project = shutil.copytree(invocation.folder, scratch / "project")
-    # Both packages' hooks would install the same tools, so let them share.
-    if tools.exists():
-        (project / ".splitwheel" / "venv").symlink_to(tools)
 
-    def sh(command, venv, cwd=project, **names):
-        path = f"{venv.python.parent}{os.pathsep}/usr/bin{os.pathsep}/bin"
-        command = prepare_command(command, project=project, **names)
-        env = {"PATH": path, "PYTHONPATH": None, "AUDITWHEEL_PLAT": "manylinux_2_28_x86_64"}
-        return support.run("sh", "-c", command, cwd=cwd, env=env)
-
-    building = support.Venv.create(scratch / "building").install("build", "uv")
-    sh(options.before_build, building)
-    sh(f"python -m build {package.name} --wheel --installer=uv --outdir=../built", building)
-    (built,) = scratch.glob("built/*.whl")
-    (scratch / "repaired").mkdir()
-    sh(options.repair_command, building, wheel=built, dest_dir=scratch / "repaired")
-    (repaired,) = scratch.glob("repaired/*.whl")
-
-    testing = support.Venv.create(scratch / "testing")
-    sh(options.before_test, testing)
-    testing.install("--no-index", repaired)
-    assert "1 passed" in sh(options.test_command, testing, cwd=scratch, wheel=repaired).stdout
-    if not tools.exists():
-        tools.symlink_to(project / ".splitwheel" / "venv")
-    return repaired
+def build_in_containers(project, *versions):
+    """Returns the wheels' Python tags, and how many of cibuildwheel's test runs passed."""
+    env = containers.engine(project.root.parent / "engine", project.root, pythons.named(versions))
+    said = project.build("cpu", "--cibuildwheel", "-v", "--python", ",".join(versions), env=env)
+    tags = sorted("-".join(wheel.name.split("-")[2:4]) for wheel in project.wheels())
+    return tags, (said.stdout + said.stderr).count("1 passed")
 
 
 @pytest.mark.slow
-def test_the_hooks_give_the_wheels_that_a_local_build_gives(tmp_path):
-    library = None
-    for name, local in zip(("library", "thin"), support.pair("cpu"), strict=True):
-        invocation = hand_over(support.ROOT, tmp_path / "stage", library)
-        library = act_as_cibuildwheel(invocation, tmp_path / name, tmp_path / "tools")
-        assert library.name == local.name
-        assert library.read_bytes() == local.read_bytes()
+def test_cibuildwheel_builds_and_tests_the_wheels_that_a_local_build_gives(tmp_path):
+    project, version = compiled(tmp_path, "contained"), str(pythons.running())
+    assert build_in_containers(project, version) == (["cp311-abi3", "py3-none"], 2)
+    built = [wheel.read_bytes() for wheel in project.wheels()]
+    shutil.rmtree(project.out)
+    project.build("cpu", "--python", version)
+    assert [wheel.read_bytes() for wheel in project.wheels()] == built
+
+
+@pytest.mark.long
+def test_cibuildwheel_builds_for_each_abi_and_tests_on_each_python(tmp_path):
+    project = compiled(tmp_path, "several")
+    tags = ["cp310-cp310", "cp311-abi3", "py3-none"]
+    assert build_in_containers(project, "3.10", "3.11", "3.12") == (tags, 4)
+
+
+@pytest.mark.long
+def test_cibuildwheel_builds_the_library_of_a_project_with_one_name(tmp_path):
+    root = shutil.copytree(projects.PROJECTS / "mature", tmp_path / "mature")
+    projects.git(root, "tag", "v3.2.0", projects.commit(root))
+    adopters.apply_edit(support.splitwheel("init", "-DMATURE_BASE=40", cwd=root).stdout, root)
+    projects.git(root, "tag", "v3.2.1", projects.commit(root))
+    project = projects.Project(root, "mature")
+    assert build_in_containers(project, str(pythons.running())) == (["py3-none"] * 2, 1)
+    venv = support.Venv.create(tmp_path / "venv").install("--no-index", *project.wheels())
+    assert support.run(venv.folder / "bin/mature").stdout == "3.2.1 3.2.1 42\n"
