@@ -43,12 +43,15 @@ def file_of(project: Project) -> Path:
 
 
 def read(project: Project) -> Record:
+    return read_file(file_of(project), project.root)
+
+
+def read_file(file: Path, root: Path) -> Record:
     """Without a usable record, every difference counts as an edit, and nothing is removed."""
     try:
-        record = Record.model_validate_json(text_of(file_of(project)))
+        record = Record.model_validate_json(text_of(file))
     except (FileNotFoundError, pydantic.ValidationError):
         return Record()
-    root = project.root
     inside = {n: d for n, d in record.files.items() if (root / n).resolve().is_relative_to(root)}
     return Record(files=inside, requirements=record.requirements)
 

@@ -14,7 +14,7 @@ from splitwheel.formats import metadata
 from splitwheel.formats.wheel import Wheel
 from splitwheel_backend.model import manifest, names, platforms, providers, pythons, variants
 from splitwheel_backend.model.platforms import OsArch
-from splitwheel_backend.model.projects import Project
+from splitwheel_backend.model.projects import Workspace
 
 # What people call the folders that they keep wheels in. On an index, these are strangers' packages.
 _FOLDER_WORD = re.compile(
@@ -79,6 +79,10 @@ def is_library_of(distribution: str, thin: Wheel) -> bool:
         return True
     if variant is None or variant != thin_variant or providers.is_nvidia(distribution):
         return False
+    # In a stack, a wheel pins those beneath it in the same way.
+    required = {names.split_name(canonicalize_name(pin.name))[0] for pin in thin.requirements}
+    if names.library_name(thin_base) in required or _manifest_file(thin):
+        return False
     return any(
         canonicalize_name(pin.name) == distribution and str(pin.specifier) == f"=={thin.version}"
         for pin in thin.requirements
@@ -87,23 +91,29 @@ def is_library_of(distribution: str, thin: Wheel) -> bool:
 
 def manifest_of(wheel: Wheel) -> manifest.Manifest | None:
     """None unless it is a library wheel that splitwheel's backend built."""
+    if (name := _manifest_file(wheel)) is None:
+        return None
+    with wheel.open() as archive:
+        source = archive.read(name)
+    try:
+        return manifest.parse(source)
+    except ValueError as error:
+        raise InputError(
+            f"{name} in {wheel.path.name} is not a manifest that this splitwheel reads ({error}).",
+            "Use the splitwheel that built the wheel.",
+        ) from error
+
+
+@lru_cache(maxsize=1024)
+def _manifest_file(wheel: Wheel) -> str | None:
     for name in wheel.members:
         package, _, file = name.partition("/")
         if file == manifest.FILE and f"{package}/_loader.py" in wheel.members:
-            with wheel.open() as archive:
-                source = archive.read(name)
-            try:
-                return manifest.parse(source)
-            except ValueError as error:
-                raise InputError(
-                    f"{name} in {wheel.path.name} is not a manifest that this splitwheel reads "
-                    f"({error}).",
-                    "Use the splitwheel that built the wheel.",
-                ) from error
+            return name
     return None
 
 
-def requirement_in(text: str, project: Project | None) -> Requirement | None:
+def requirement_in(text: str, project: Workspace | None) -> Requirement | None:
     """The requirement that an argument gives. None if it names a file or a folder."""
     if (text and os.path.lexists(text)) or text.endswith(".whl"):
         return None
@@ -123,8 +133,8 @@ def requirement_in(text: str, project: Project | None) -> Requirement | None:
     return requirement
 
 
-def refuse_own_name(requirement: Requirement, project: Project | None) -> None:
-    if project and project.package_of(requirement.name):
+def refuse_own_name(requirement: Requirement, project: Workspace | None) -> None:
+    if project and project.project_of(requirement.name):
         raise InputError(
             f"{requirement.name} is one of this project's names, and is not looked up: on an "
             "index it may be someone else's.",
@@ -132,9 +142,10 @@ def refuse_own_name(requirement: Requirement, project: Project | None) -> None:
         )
 
 
-def own_names(project: Project | None) -> set[str]:
+def own_names(project: Workspace | None) -> set[str]:
     """Every name that a project publishes under, or could. No index is asked for them."""
-    bare = [package.name for package in project.packages] if project else []
+    members = project.projects if project else ()
+    bare = [package.name for member in members for package in member.packages]
     suffixed = [
         names.distribution_name(name, variant) for name in bare for variant in variants.NAMES
     ]

@@ -15,7 +15,7 @@ from typing import Any
 import filelock
 
 from splitwheel_backend import inner
-from splitwheel_backend.hooks import one_name, plain, stub
+from splitwheel_backend.hooks import lower, one_name, plain, stub
 from splitwheel_backend.model import adopted, platforms, projects, pythons, requirements
 from splitwheel_backend.model import job as jobs
 from splitwheel_backend.model.builds import Build, LibraryBuild, ThinBuild
@@ -29,18 +29,26 @@ def call(hook: str, *arguments: object) -> Any:
     with exit_with_message(), tempfile.TemporaryDirectory() as scratch:
         with _turn():
             build, job, is_staged = _find_work()
+            stack = lower.beside(build.library) if build.library.needs and not is_staged else None
         if isinstance(build, ThinBuild) and build.library.project.is_adopted:
             return one_name.call(hook, arguments, build.library, Path(scratch))
-        for_stub: list[str] = []
+        more: list[str] = []
         if not is_staged and stub.is_needed(build):
             # These run the library's own hooks, which take their turn.
             if hook.startswith("get_requires"):
-                for_stub = stub.requirements(build.library, Path(scratch))
+                more = stub.requirements(build.library, Path(scratch))
             elif hook.startswith("build"):
                 job = stub.with_library(job, build.library, Path(scratch))
+        if stack:
+            if hook.startswith("get_requires"):
+                more += lower.requirements(build.library, stack, Path(scratch))
+            else:
+                is_linked = hook.startswith("build")
+                own = lower.site(build.library, stack, Path(scratch), is_linked=is_linked)
+                job = dataclasses.replace(job, sites=[str(own), *sys.path])
         with _turn():
             result = _call_backend(hook, arguments, build, job)
-        return [*result, *for_stub] if for_stub else result
+        return [*result, *more] if more else result
 
 
 def _turn() -> filelock.BaseFileLock:
@@ -78,6 +86,11 @@ def _find_work() -> tuple[Build, Job, bool]:
     )
     platform = platforms.PLATFORMS.get(job.platform) or platforms.this_machine()
     library = LibraryBuild(project, variant, platform)
+    if given and library.needs and not given.sites:
+        raise InputError(
+            f"The job in {project.root} does not say where the needed wheels are.",
+            f"Another release of splitwheel left it there. Delete {jobs.FILE}.",
+        )
     build = library if package is project.library else ThinBuild(library, pythons.running())
     return build, job, given is not None
 

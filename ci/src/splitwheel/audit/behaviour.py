@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Iterator
 
-from splitwheel import wheels as relations
 from splitwheel.audit.findings import Finding
 from splitwheel.audit.rules import Rule
 from splitwheel.audit.scanned import Native, Scanned
@@ -49,7 +48,7 @@ def check(scanned: Scanned, project: Project) -> Iterator[Finding]:
             ):
                 yield from _build_paths(scanned, name, archive.read(name), project)
         yield from _licences(scanned, archive)
-    if manifest := relations.manifest_of(scanned.wheel):
+    if manifest := scanned.manifest:
         yield from _libraries(scanned, manifest, project)
         yield from _cmake_needs(scanned, manifest)
 

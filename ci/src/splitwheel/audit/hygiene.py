@@ -115,36 +115,53 @@ def _related(scanned: Scanned, linkage: Linkage) -> list[Scanned]:
 
 
 def _copies_of_siblings(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
-    required = [each.name for each in relations.requirements(scanned.wheel) if each.extra is None]
-    # Even with the library wheel not at hand, its name tells what its library is called.
-    homes = {
-        stem(split_name(n)[0]): (n, True)
-        for n in required
-        if relations.is_library_of(n, scanned.wheel)
-    }
-    for other in _related(scanned, linkage):
-        is_pair = relations.is_library_of(other.name, scanned.wheel) or (
-            scanned.is_own and other.is_own
-        )
-        for each in filter(_is_plain_library, other.natives):
-            is_state = not each.is_vendored or scanned.is_own
-            homes.setdefault(stem(each.name), (other.name, is_pair and is_state))
-    for platform in {native.platform for native in scanned.natives}:
-        for provider, declared in linkage.supply(scanned, platform).nvidia.items():
-            for library in provider.libraries if declared.extra is None else ():
-                homes.setdefault(stem(library), (provider.distribution, False))
-    for name, paths in linkage.resolved(scanned).listed.items():
-        for path in paths if name in required else ():
-            if not is_vendored(path):  # two wheels may each vendor a library for themselves
-                homes.setdefault(stem(path.rpartition("/")[2]), (name, False))
+    homes: dict[str, tuple[str, Rule]] = {}
+    for name, distribution, rule in _supplied(scanned, linkage):
+        homes.setdefault(name, (distribution, rule))
     for native in filter(_is_plain_library, scanned.natives):
         if (home := homes.get(stem(native.name))) and home[0] != scanned.name:
             yield native.finding(
-                Rule.COPY_OF_OWN_LIBRARY if home[1] else Rule.SECOND_COPY,
+                home[1],
                 f"It is a second copy of a library in {home[0]}, which this wheel requires: the "
                 "process gets two, each with its own state.",
-                "Exclude it when repairing this wheel (--exclude), and load the other wheel's.",
+                "List that wheel in tool.splitwheel.needs, and build no copy of its library."
+                if scanned.manifest
+                else "Exclude it when repairing this wheel (--exclude), and load the other's.",
             )
+
+
+def _supplied(scanned: Scanned, linkage: Linkage) -> Iterator[tuple[str, str, Rule]]:
+    """The stem of each library in a required wheel, that wheel, and how a copy is judged."""
+    required = [item.name for item in relations.requirements(scanned.wheel) if item.extra is None]
+    usual = Rule.COPY_OF_REQUIRED if scanned.is_own or scanned.manifest else Rule.SECOND_COPY
+    # Even with a library wheel not at hand, its name tells what its library is called.
+    for name in required:
+        if relations.is_library_of(name, scanned.wheel):
+            yield stem(split_name(name)[0]), name, Rule.COPY_OF_OWN_LIBRARY
+    for need in scanned.needs:
+        yield from ((stem(item["name"]), need["distribution"], usual) for item in need["libraries"])
+    shipped = {native.name for native in scanned.natives}
+    for other in _related(scanned, linkage):
+        is_pair = relations.is_library_of(other.name, scanned.wheel)
+        for native in filter(_is_plain_library, other.natives):
+            if is_pair and (scanned.is_own or not native.is_vendored):
+                yield stem(native.name), other.name, Rule.COPY_OF_OWN_LIBRARY
+            elif not native.is_vendored:
+                rule = Rule.COPY_OF_REQUIRED if other.manifest else usual
+                yield stem(native.name), other.name, rule
+            elif is_pair or native.name not in shipped:  # a process loads one file of a name
+                yield stem(native.name), other.name, Rule.SECOND_COPY
+    for platform in {native.platform for native in scanned.natives}:
+        for provider, declared in linkage.supply(scanned, platform).nvidia.items():
+            for library in provider.libraries if declared.extra is None else ():
+                yield stem(library), provider.distribution, usual
+    for name, paths in linkage.resolved(scanned).listed.items():
+        for path in paths if name in required else ():
+            if not is_vendored(path):  # two wheels may each vendor a library for themselves
+                yield stem(path.rpartition("/")[2]), name, usual
+    for name in required if usual is Rule.COPY_OF_REQUIRED else ():
+        if name.startswith("lib") and not linkage.named(name):
+            yield stem(split_name(name)[0]), name, usual
 
 
 def _is_plain_library(native: Native) -> bool:

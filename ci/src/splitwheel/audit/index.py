@@ -2,7 +2,6 @@
 
 import re
 import sys
-import tempfile
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +11,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from splitwheel import installer, process
+from splitwheel import downloader, installer, process
 from splitwheel import wheels as relations
 from splitwheel.audit import own, supply
 from splitwheel.audit.findings import Finding
@@ -27,10 +26,9 @@ from splitwheel.progress import Progress
 from splitwheel_backend.model import nvidia, platforms, providers, pythons
 from splitwheel_backend.model.names import SHARED_LIBRARY
 from splitwheel_backend.model.platforms import OsArch
-from splitwheel_backend.model.projects import Project
+from splitwheel_backend.model.projects import Workspace
 
 _THIS_PYTHON = pythons.running().version
-_NEWEST_GLIBC = 40
 
 RemoteWheel = tuple[str, int | None]  # its URL, and its size if the index gives that
 
@@ -38,7 +36,7 @@ RemoteWheel = tuple[str, int | None]  # its URL, and its size if the index gives
 @dataclass
 class Index:
     folder: Path  # temporary
-    project: Project | None
+    project: Workspace | None
     progress: Progress
     platform: platforms.Platform | None = None  # by default this machine's
     _scanned: dict[tuple[str, str, str], Scanned] = field(default_factory=dict)
@@ -47,21 +45,7 @@ class Index:
         self, requirement: Requirement, platform: platforms.Platform, python: str = _THIS_PYTHON
     ) -> Path:
         relations.refuse_own_name(requirement, self.project)
-        destination = Path(tempfile.mkdtemp(dir=self.folder))
-        text = f"{requirement.name}{requirement.specifier}"
-        with self.progress.step(f"Downloading {text}"):
-            process.run(
-                [
-                    *(sys.executable, "-m", "pip", "download", "--no-deps", "--no-input"),
-                    *("--only-binary=:all:", "--disable-pip-version-check"),
-                    *(f"--platform={tag}" for tag in _tags(platform)),
-                    *(f"--python-version={python}", "--dest", destination, "--", text),
-                ],
-                what=f"Downloading {text}",
-                cwd=destination,  # or pip would take a folder of that name
-            )
-        (path,) = destination.glob("*.whl")
-        return path
+        return downloader.wheel(requirement, platform, self.folder, self.progress, python=python)
 
     def resolve(
         self, chosen: Iterable[Scanned], wheels: Sequence[Scanned], *, floors: bool
@@ -208,7 +192,9 @@ class Index:
                 *("--python", sys.executable, "--python-version", python),
                 *(
                     "--python-platform",
-                    platform.uv_name.replace(f"2_{platforms.GLIBC_MINOR}", f"2_{_NEWEST_GLIBC}"),
+                    platform.uv_name.replace(
+                        f"2_{platforms.GLIBC_MINOR}", f"2_{downloader.NEWEST_GLIBC}"
+                    ),
                 ),
                 *("--no-header", "--format", "pylock.toml", *options),
                 what="Resolving",
@@ -240,12 +226,3 @@ def _python(scanned: Scanned) -> str:
     """The one Python that the wheel is for, or else the one that is running."""
     named = filter(None, map(pythons.only_one_for, scanned.wheel.tags))
     return next(named, pythons.running()).version
-
-
-def _tags(platform: platforms.Platform) -> list[str]:
-    if platform.system == "darwin":
-        return [f"macosx_26_0_{platform.machine}"]  # pip adds the older ones
-    if platform.system != "linux":
-        return [platform.wheel_tag]
-    eras = [*(f"_2_{minor}" for minor in range(_NEWEST_GLIBC, 4, -1)), "2014"]
-    return [f"manylinux{era}_{platform.machine}" for era in eras]

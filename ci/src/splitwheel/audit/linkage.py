@@ -13,6 +13,7 @@ from splitwheel import wheels as relations
 from splitwheel.audit import entry, supply
 from splitwheel.audit.findings import Fault
 from splitwheel.audit.scanned import Native, Scanned
+from splitwheel.audit.supply import Supply
 from splitwheel.audit.system import Host
 from splitwheel.phrases import listed
 from splitwheel.wheels import Declared
@@ -190,6 +191,16 @@ class Linkage:
         links = (link for each in self.closure([native]) for link in self.links(each))
         return any(link.source == "missing" for link in links)
 
+    def _from_needs(self, name: str, owner: Scanned, known: Supply) -> list[Link]:
+        """A manifest records what the wheels beneath held, for when they are not at hand."""
+        return [
+            Link(name, "requirement", declared.name, declared.extra)
+            for wheel in (owner, *known.wheels)
+            for need in wheel.needs
+            if (declared := known.unseen.get(need["distribution"]))
+            and any(library["name"] == name for library in need["libraries"])
+        ]
+
     def _trace(self, native: Native, name: str) -> Link:
         owner, platform = native.owner, native.platform
         if target := owner.library(name, platform, native):
@@ -211,6 +222,8 @@ class Linkage:
             for each in holders
             if each in known.nvidia
         ]
+        if not (options or self.host):
+            options = self._from_needs(name, owner, known)
         if self.host and not options:
             for other in self.holders(name, platform)[:1]:
                 return Link(

@@ -15,12 +15,12 @@ from splitwheel.errors import InputError
 from splitwheel.phrases import listed
 from splitwheel_backend.model import platforms, providers
 from splitwheel_backend.model.names import split_name
-from splitwheel_backend.model.projects import Project
+from splitwheel_backend.model.projects import Project, Workspace
 
 
-def owns(project: Project | None, distribution: str) -> bool:
-    """True for the project's two names, bare or with any variant's suffix."""
-    return bool(project and project.package_of(distribution))
+def owns(workspace: Workspace | None, distribution: str) -> bool:
+    """True for each project's two names, bare or with any variant's suffix."""
+    return bool(workspace and workspace.project_of(distribution))
 
 
 def is_library(project: Project, scanned: Scanned) -> bool:
@@ -49,7 +49,9 @@ def _claims(scanned: Scanned, project: Project) -> Iterator[Finding]:
     if variant is None or not variant.architectures:
         return
     setting = f"tool.splitwheel.variants.{name}.architectures"
-    if not with_code and not scanned.damaged:
+    # Its kernels may be those of a wheel beneath, or still be source code in its headers.
+    has_cuda_beneath = any(split_name(need["distribution"])[1] == name for need in scanned.needs)
+    if not (with_code or scanned.damaged or has_cuda_beneath or project.settings.headers_only):
         yield scanned.finding(
             Rule.NO_KERNELS,
             f"It holds no GPU kernel, though {setting} names GPUs.",

@@ -11,7 +11,7 @@ from splitwheel.audit.linkage import Linkage
 from splitwheel.audit.rules import Rule
 from splitwheel.audit.scanned import Scanned
 from splitwheel.phrases import listed
-from splitwheel_backend.model import nvidia, platforms, providers
+from splitwheel_backend.model import needs, nvidia, platforms, providers
 from splitwheel_backend.model.names import cuda_major, split_name
 
 
@@ -61,7 +61,15 @@ def _pin(
     sibling = supply.sibling(declared, linkage.named(declared.name), scanned)
     is_pair = relations.is_library_of(declared.name, scanned.wheel)
     is_nvidia = providers.is_nvidia(declared.name)
-    if (is_pair or (is_linked and not is_nvidia)) and not declared.extra and not declared.is_exact:
+    # The project chose that bound, and the build added the floor.
+    is_chosen = any(need["distribution"] == declared.name for need in scanned.needs) and (
+        needs.is_bounded(requirement.specifier) or not _is_direct(declared.name, scanned)
+    )
+    if (
+        (is_pair or (is_linked and not (is_nvidia or is_chosen)))
+        and not declared.extra
+        and not declared.is_exact
+    ):
         version = (
             sibling.wheel.version if sibling else scanned.wheel.version if is_pair else "VERSION"
         )
@@ -71,6 +79,10 @@ def _pin(
             "not compiled against.",
             f"Pin it exactly ({requirement.name}=={version}), unless its ABI is kept stable.",
         )
+
+
+def _is_direct(distribution: str, scanned: Scanned) -> bool:
+    return any(need["is_direct"] and need["distribution"] == distribution for need in scanned.needs)
 
 
 def _required_major(

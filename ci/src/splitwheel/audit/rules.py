@@ -83,7 +83,7 @@ class Rule(Enum):
     UNRESOLVED = "unresolved-requirement", _W, _W, (
         "The requirements could not be followed through the index")
     LOOSE_PIN = "loose-pin", _W, _W, (
-        "A wheel whose library is linked is not pinned exactly")
+        "A wheel whose library is linked is not pinned exactly, nor by a bounded need")
     ADMITS_NEXT_MAJOR = "loose-pin", _W, _W, (
         "A requirement on CUDA admits the next major")
     FLOOR_TOO_LOW = "floor-too-low", _W, _E, (
@@ -164,6 +164,10 @@ class Rule(Enum):
         "Another binary is for such a platform")
     COPY_OF_OWN_LIBRARY = "duplicate-library", _E, _E, (
         "A thin wheel holds a library of its library wheel")
+    COPY_OF_REQUIRED = "duplicate-library", _E, _E, (
+        "A wheel holds a library that a requirement supplies, and splitwheel built one of the two")
+    NEED_NOT_LINKED = "duplicate-library", _W, _W, (
+        "A library wheel links no library of one that it needs, so it may have compiled that in")
     SECOND_COPY = "duplicate-library", _W, _W, (
         "A library is shipped twice, in one wheel, or as a vendored copy of a required one")
     SECOND_NCCL = "duplicate-library", _W, _W, (

@@ -1,7 +1,7 @@
 """From the command line's inputs to a report."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from splitwheel.audit import (
     release,
     report,
     size,
+    stack,
     tags,
     together,
 )
@@ -34,11 +35,12 @@ from splitwheel.progress import SILENT, Progress
 from splitwheel_backend.model import platforms
 from splitwheel_backend.model.gpus import capability
 from splitwheel_backend.model.projects import Project
+from splitwheel_backend.model.stacks import Stack
 
 
 @dataclass(frozen=True)
 class Options:
-    project: Project | None = None
+    project: Project | Stack | None = None
     project_is_named: bool = False  # if not, it was only found around the current folder
     machine: gpus.Machine = field(default_factory=gpus.Machine)
     platform: platforms.Platform | None = None  # for requirements; by default this machine's
@@ -46,18 +48,19 @@ class Options:
     baseline: Path | None = None
     release: bool = False
     tag: str | None = None
+    beneath: Sequence[Path] = ()  # wheels that the inputs need, and that are not judged
 
 
 def audit(inputs: Sequence[str], options: Options, progress: Progress = SILENT) -> report.Report:
-    project = options.project
+    around = Stack.of(options.project) if isinstance(options.project, Project) else options.project
     with tempfile.TemporaryDirectory(prefix="splitwheel-audit-") as folder:
-        index = Index(Path(folder), project, progress, options.platform)
+        index = Index(Path(folder), around, progress, options.platform)
         given = collect(
             inputs, index, local_only=options.release, resolve=options.resolve is not False
         )
         old = [wheel.load(path) for path in wheels_at(options.baseline)] if options.baseline else []
         loaded, strays = [wheel.load(path) for path in given.wheels], given.strays
-        wheels = [scan(each, is_own=own.owns(project, each.name)) for each in loaded]
+        wheels = [scan(each, is_own=own.owns(around, each.name)) for each in loaded]
         asked = [scanned for scanned in wheels if scanned.wheel.path in given.asked]
         for scanned in asked:
             scanned.extras = frozenset(
@@ -67,9 +70,12 @@ def audit(inputs: Sequence[str], options: Options, progress: Progress = SILENT) 
         resolved, findings = index.resolve(followed, wheels, floors=bool(options.resolve))
         names = {scanned.name for scanned in wheels}
         earlier = Linkage([scan(each) for each in old if each.name in names], {})
-        linkage = Linkage(wheels, resolved)
+        linkage = Linkage(
+            [*wheels, *(scan(wheel.load(path)) for path in options.beneath)], resolved
+        )
         described = []
         for scanned in wheels:
+            project = around.project_of(scanned.name) if around else None
             budget = own.budget(project, scanned)
             findings += loading.check(scanned, linkage)
             findings += pins.check(scanned, linkage)
@@ -77,9 +83,10 @@ def audit(inputs: Sequence[str], options: Options, progress: Progress = SILENT) 
             findings += size.check(scanned, budget, release=options.release)
             findings += tags.check(scanned, linkage)
             findings += hygiene.check(scanned, linkage)
+            findings += stack.check(scanned, linkage)
             if options.release or scanned.is_own:
                 findings += private.check(scanned)
-            if project and scanned.is_own:
+            if project:
                 findings += own.check(scanned, linkage, project)
             described.append(report.describe(scanned, linkage, budget, options.machine))
             if options.baseline:
@@ -87,14 +94,39 @@ def audit(inputs: Sequence[str], options: Options, progress: Progress = SILENT) 
                 findings += changes
         findings += together.check(wheels) if given.is_environment else hygiene.conflicts(wheels)
 
-        own_files = {each.file for each in wheels if each.is_own}
-        if not (own_files or options.project_is_named or options.tag is not None):
-            project = None
+        has_own = any(scanned.is_own for scanned in wheels)
+        if not (has_own or options.project_is_named or options.tag is not None):
+            around = None
         if options.release:
-            findings += release.check(wheels, strays, project, options.tag)
-        if project:
+            findings += _release(wheels, strays, around, options.tag)
+        for project in around.projects if around else ():
+            own_files = {scanned.file for scanned in wheels if project.package_of(scanned.name)}
             findings = list(own.waive(findings, project, own_files))
         return report.Report(described, ordered(findings))
+
+
+def _release(
+    wheels: Sequence[Scanned], strays: Sequence[Path], around: Stack | None, tag: str | None
+) -> Iterator[Finding]:
+    """Each project's share of the set. What is no one's is judged with the topmost."""
+    if around is None:
+        yield from release.check(wheels, strays, None, tag)
+        return
+    *lower, top = [
+        project
+        for project in around.projects
+        if project in around.chosen or any(project.package_of(item.name) for item in wheels)
+    ]
+    # Projects in folders of their own have versions of their own, and a tag names one of them.
+    if tag and any(project.version == tag.removeprefix("v") != top.version for project in lower):
+        tag = None
+    for project in lower:
+        share = [scanned for scanned in wheels if project.package_of(scanned.name)]
+        archives = [file for file in strays if file.match(project.sdist_name("*"))]
+        yield from release.check(share, archives, project, None)
+        wheels = [scanned for scanned in wheels if scanned not in share]
+        strays = [file for file in strays if file not in archives]
+    yield from release.check(wheels, strays, top, tag)
 
 
 def _compared(

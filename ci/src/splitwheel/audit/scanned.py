@@ -13,6 +13,7 @@ from splitwheel.audit.rules import Rule
 from splitwheel.formats.wheel import Member, Wheel
 from splitwheel_backend.binary.base import Binary
 from splitwheel_backend.model import platforms, providers, pythons
+from splitwheel_backend.model.manifest import Manifest, NeedEntry
 from splitwheel_backend.model.names import is_vendored
 from splitwheel_backend.model.platforms import OsArch
 from splitwheel_backend.model.providers import library_key
@@ -177,10 +178,18 @@ class Scanned:
         return bool(self.hints & OPENERS)
 
     @cached_property
+    def manifest(self) -> Manifest | None:
+        return relations.manifest_of(self.wheel)
+
+    @property
+    def needs(self) -> list[NeedEntry]:
+        """The library wheels that its loader loads first."""
+        return self.manifest.get("needs", []) if self.manifest else []
+
+    @cached_property
     def preloaded(self) -> frozenset[Native]:
         """What a split wheel's loader opens, one by one."""
-        manifest = relations.manifest_of(self.wheel)
-        libraries = providers.of_manifest(manifest).libraries if manifest else ()
+        libraries = providers.of_manifest(self.manifest).libraries if self.manifest else ()
         return frozenset(native for native in self.natives if native.name in libraries)
 
     def installs_on(self, platform: OsArch) -> bool:

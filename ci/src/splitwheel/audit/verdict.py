@@ -101,6 +101,8 @@ class _Judge:
         return counted, list(stuck)
 
     def _without_code(self, scanned: Scanned) -> Verdict:
+        if scanned.manifest and not scanned.manifest["libraries"]:
+            return Verdict("loads", "It holds only headers.")
         if library := self.linkage.library_wheel(scanned):
             verdict = self.verdict(library)
             return replace(verdict, reason=f"Its code is in {library.name}. {verdict.reason}")

@@ -8,6 +8,7 @@ from pathlib import Path
 from splitwheel import cache, toolkit, tools
 from splitwheel.build import compiler_cache
 from splitwheel.progress import Progress
+from splitwheel.shelf import Fetched
 from splitwheel.toolkit.model import Toolchain
 from splitwheel_backend.model import requirements
 from splitwheel_backend.model.builds import LibraryBuild
@@ -48,6 +49,7 @@ def job_for(
         [str(folder) for folder in toolchain.path],
         environment,
         defines or {},
+        sites=Fetched.of(target).sites,
     )
 
 

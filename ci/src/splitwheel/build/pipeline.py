@@ -3,7 +3,8 @@
 import dataclasses
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 
 from splitwheel import tools
@@ -23,14 +24,16 @@ from splitwheel.build.repair import repair
 from splitwheel.build.seal import seal
 from splitwheel.build.stage import stage
 from splitwheel.progress import Progress
+from splitwheel.shelf import Fetched, Shelf
 from splitwheel.toolkit import interpreters
 from splitwheel_backend import thin_wheel
 from splitwheel_backend.model import requirements
 from splitwheel_backend.model.builds import Build, LibraryBuild, ThinBuild
+from splitwheel_backend.model.projects import Project
 from splitwheel_backend.thin_wheel import Contents
 
-# Judges a finished pair, and raises to keep it out of the output folder.
-Gate = Callable[[Sequence[Path]], None]
+# Judges a finished pair, given the wheels beneath it, and raises to keep it out of the output.
+Gate = Callable[[Sequence[Path], Project, Sequence[Path]], None]
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class Options:
     cibuildwheel: bool = False
     debug: bool = False  # keep debug information in the wheels
     debug_files: Path | None = None  # the folder for separate files of it
+    shelf: Shelf = field(default_factory=Shelf)  # needed wheels come from it, and new ones join it
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,17 @@ class Built:
 
 
 def build(
+    targets: Sequence[LibraryBuild], options: Options, gate: Gate, progress: Progress
+) -> list[Built]:
+    """`targets` come after those that they need."""
+    results = []
+    for _, of_one_project in groupby(targets, key=lambda target: target.project.folder):
+        results += _build_project(list(of_one_project), options, gate, progress)
+        options.shelf.add([built.wheel for built in results])
+    return results
+
+
+def _build_project(
     targets: Sequence[LibraryBuild], options: Options, gate: Gate, progress: Progress
 ) -> list[Built]:
     project = targets[0].project
@@ -91,10 +106,12 @@ def build(
                 staged, own = one_name.prepare(staged, work, progress)
             builder = local.Builder(staged, work, supplied.job_schema, progress)
             staged_target = dataclasses.replace(target, project=staged.project)
+            needed = Fetched.of(staged_target)
+            options.shelf.fetch(target.needs, target.platform, needed, progress)
             pair = _Pair(staged_target, builder, options, own).build()
             wheels = [built.wheel for built in pair]
             one_name.require_same(wheels, [built.wheel for built in results])
-            gate(wheels)
+            gate(wheels, project, needed.wheels)
             if options.debug_files:
                 archives = [built.debug_files for built in pair if built.debug_files]
                 output.deliver(archives, options.debug_files)

@@ -11,10 +11,11 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from splitwheel import policy, process, tools
-from splitwheel.build import openmp, seal
+from splitwheel.build import openmp, seal, vendoring
 from splitwheel.build.debug import Debugging
 from splitwheel.errors import CommandError, SplitwheelError
 from splitwheel.formats import wheel as wheel_format
+from splitwheel.shelf import Fetched
 from splitwheel.toolkit.model import Toolchain
 from splitwheel_backend.binary import reader
 from splitwheel_backend.binary.base import Binary, FormatError
@@ -39,13 +40,17 @@ def repair(
     """Repair and seal a wheel. A thin wheel comes with its `library` wheel, already repaired."""
     supplied = _shared_libraries(library) if library else []
     excluded = [*_from_nvidia(target), *driver.patterns(target.platform.system), *supplied]
+    for provider in Fetched.of(target).providers(target.needs, target.platform):
+        excluded += provider.libraries
     search = os.pathsep.join(map(str, toolchain.runtime_dirs))
     environment = tools.environment(*toolchain.path) | {"AUDITWHEEL_LD_LIBRARY_PATH": search}
     environment["SOURCE_DATE_EPOCH"] = str(seal.epoch())
 
     with tempfile.TemporaryDirectory() as scratch:
         repaired, said = Path(scratch, "repaired"), ""
-        if wheel.name.endswith("-any.whl"):
+        # A repair tool refuses a wheel with no binary. Its headers were made for one platform.
+        is_bare = target.project.settings.headers_only and not library and not _binaries(wheel)
+        if wheel.name.endswith("-any.whl") or is_bare:
             repaired.mkdir()
             shutil.copy(wheel, repaired)
         else:
@@ -58,10 +63,13 @@ def repair(
                 raise _explained(error, wheel, target) from None
             said = ran.stdout + ran.stderr
         (result,) = repaired.glob("*.whl")
-        if "manylinux" in result.name and not target.platform.is_native:
+        if is_bare:
+            result = _tagged(result, target, log)
+        elif "manylinux" in result.name and not target.platform.is_native:
             result = _retagged(result, target, log)
         openmp.share(result, target.project.settings.openmp, log)
         origins = [Path(file) for file in _COPIED.findall(said)]
+        vendoring.refuse_second_copies(origins, target)
         return seal.seal(
             result,
             destination,
@@ -80,7 +88,7 @@ def _explained(error: CommandError, wheel: Path, target: LibraryBuild) -> Splitw
         return SplitwheelError(
             f"{name} could not be located, and {', '.join(users) or 'a copied library'} needs it.",
             f"Install it with the project, or put its folder on {variable} to have it copied into "
-            "the wheel.",
+            "the wheel. If another wheel supplies it, list that one in tool.splitwheel.needs.",
         )
     return _too_new(wheel, target) if "too-recent versioned symbols" in error.output else error
 
@@ -142,6 +150,11 @@ def _retagged(wheel: Path, target: LibraryBuild, log: Path | None) -> Path:
     )
     if needed > allowed:
         raise _too_new(wheel, target)
+    return _tagged(wheel, target, log)
+
+
+def _tagged(wheel: Path, target: LibraryBuild, log: Path | None) -> Path:
+    tag = target.platform.wheel_tag
     command = [sys.executable, "-m", "wheel", "tags", "--remove", f"--platform-tag={tag}"]
     process.run([*command, wheel], what=f"Tagging {wheel.name}", log=log)
     (retagged,) = wheel.parent.glob("*.whl")

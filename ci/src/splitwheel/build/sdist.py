@@ -19,8 +19,7 @@ To build {name} {version} from this archive, run these in order. Python 3.10 or 
 compiler are needed, and neither git nor splitwheel is.
 
     export SPLITWHEEL_VARIANT={variant}    # one of: {variants}; CUDA takes nvcc on PATH
-    python -m build --wheel --outdir dist {library}
-    python -m build --wheel --outdir dist {thin}
+{commands}
 
 The wheels link this machine's libraries, and are not repaired.
 """
@@ -54,8 +53,10 @@ def build(project: Project, out: Path, progress: Progress) -> Path:
             version=project.version,
             variant=next(iter(project.variants)),
             variants=", ".join(project.variants),
-            library=project.library.folder.relative_to(base).as_posix(),
-            thin=thin.relative_to(base).as_posix(),
+            commands="\n".join(
+                f"    python -m build --wheel --outdir dist {folder.relative_to(base).as_posix()}"
+                for folder in (project.library.folder, thin)[: len(project.packages)]
+            ),
         )
         files["BUILDING-WHEELS.txt"] = _file(guide.encode())
         archive = work.fresh("finished") / project.sdist_name(project.version)

@@ -54,7 +54,7 @@ def stage(
     for checkout in checkouts:
         git.mirror(checkout, folder / checkout.relative_to(base))
     untracked = [path for path, source in found.items() if checkouts and not source.is_tracked]
-    return Stage(folder, projects.load(folder / project.root.relative_to(base)), untracked)
+    return Stage(folder, projects.load(folder / project.folder.relative_to(base)), untracked)
 
 
 def _choose(project: Project, trees: list[Path], progress: Progress) -> dict[Path, Source]:

@@ -9,7 +9,7 @@ import typer
 from splitwheel.cli import output
 from splitwheel.cli.options import JsonOption, PlatformOption, VerboseOption
 from splitwheel.errors import InputError, SplitwheelError
-from splitwheel_backend.model import platforms, projects
+from splitwheel_backend.model import platforms, projects, stacks
 
 
 def audit(
@@ -90,7 +90,7 @@ def audit(
         report = run.audit_environment(env, machine, progress)
     elif inputs:
         options = run.Options(
-            project=projects.load(project) if project else projects.find(Path.cwd()),
+            project=stacks.load(project) if project else stacks.find(Path.cwd()),
             project_is_named=project is not None,
             machine=machine,
             platform=platforms.named(platform) if platform else None,
@@ -122,12 +122,13 @@ def _write(path: Path, mode: str, text: str) -> None:
         raise InputError(f"Cannot write {path}: {error.strerror}.", "Name another file.") from error
 
 
-def gate(wheels: Sequence[Path], project: projects.Project) -> None:
+def gate(wheels: Sequence[Path], project: projects.Project, beneath: Sequence[Path] = ()) -> None:
     """Print what is wrong with a project's fresh wheels, and raise if any of it is an error."""
     from splitwheel.audit import run
     from splitwheel.cli import audit_report
 
-    report = run.audit([str(each.absolute()) for each in wheels], run.Options(project))
+    options = run.Options(project, beneath=beneath)
+    report = run.audit([str(wheel.absolute()) for wheel in wheels], options)
     audit_report.show_briefly(report)
     if report.errors:
         raise SplitwheelError(

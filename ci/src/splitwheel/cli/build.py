@@ -1,6 +1,7 @@
 """`splitwheel build`."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -11,11 +12,18 @@ from rich.table import Column, Table
 
 from splitwheel.build import pipeline, sdist
 from splitwheel.cli.audit import gate
-from splitwheel.cli.options import PlatformOption, ProjectOption, VerboseOption, chosen_platform
+from splitwheel.cli.options import (
+    FindLinksOption,
+    PlatformOption,
+    ProjectOption,
+    VerboseOption,
+    chosen_platform,
+)
 from splitwheel.cli.output import TerminalProgress, out, say
 from splitwheel.cli.verify import verify_and_report
 from splitwheel.errors import InputError
-from splitwheel_backend.model import builds, projects, pythons
+from splitwheel.shelf import Shelf
+from splitwheel_backend.model import platforms, projects, pythons, stacks
 from splitwheel_backend.model.settings import Waiver
 
 
@@ -34,6 +42,7 @@ def build(
     ] = Path("dist"),
     verify: Annotated[bool, typer.Option("--verify", help="Then verify the wheels.")] = False,
     project: ProjectOption = Path(),
+    find_links: FindLinksOption = None,
     no_cache: Annotated[
         bool, typer.Option("--no-cache", help="Compile everything anew, as a release must.")
     ] = False,
@@ -52,29 +61,39 @@ def build(
     _verbose: VerboseOption = False,
 ) -> None:
     """Build, repair and audit a library wheel and its thin wheels for each variant."""
-    loaded = projects.load(project)
+    stack = stacks.load(project)
     if source_archive:
         if variants or platform or python or verify or cibuildwheel:
             raise InputError(
                 "--sdist writes one archive for every variant and platform, and no wheel.",
                 "Build the wheels with a command of their own.",
             )
-        say(f"Source: {sdist.build(loaded, folder, TerminalProgress())}")
+        for chosen in stack.chosen:
+            say(f"Source: {sdist.build(chosen, folder, TerminalProgress())}")
         return
     asked = pythons.named(python or ())
-    targets = builds.select(loaded, variants or [], chosen_platform(platform), asked)
-    options = pipeline.Options(folder, not no_cache, cibuildwheel, debug, debug_files)
-    judged = _without_budgets(loaded) if debug else loaded
-    results = pipeline.build(targets, options, lambda pair: gate(pair, judged), TerminalProgress())
+    shelf, where = Shelf.of(find_links or (), stack), chosen_platform(platform)
+    selected = stack.select(variants or [], where, shelf.names_on(where))
+    targets = [dataclasses.replace(target, asked_pythons=asked) for target in selected]
+    options = pipeline.Options(folder, not no_cache, cibuildwheel, debug, debug_files, shelf)
+    results = pipeline.build(targets, options, _debug_gate if debug else gate, TerminalProgress())
     _print_table(results, folder, cached=not no_cache)
     if verify:
-        verify_and_report([built.wheel for built in results], loaded, asked, strict=False)
+        verify_and_report([built.wheel for built in results], shelf, asked, strict=False)
 
 
-def _without_budgets(project: projects.Project) -> projects.Project:
+def build_onto(shelf: Shelf, stack: stacks.Stack, distribution: str, folder: Path) -> None:
+    """If it is one of the repository's library wheels, build it for this machine."""
+    where = platforms.native()
+    if wanted := stack.build_of(distribution, where):
+        targets = stack.with_lower([wanted], shelf.names_on(where))
+        pipeline.build(targets, pipeline.Options(folder, shelf=shelf), gate, TerminalProgress())
+
+
+def _debug_gate(wheels: Sequence[Path], project: projects.Project, beneath: Sequence[Path]) -> None:
     waiver = Waiver(code="too-large", wheel="*", file="*", reason="It holds debug information.")
     settings = project.settings.model_copy(update={"waivers": [*project.settings.waivers, waiver]})
-    return dataclasses.replace(project, settings=settings)
+    gate(wheels, dataclasses.replace(project, settings=settings), beneath)
 
 
 def _print_table(results: list[pipeline.Built], folder: Path, *, cached: bool) -> None:

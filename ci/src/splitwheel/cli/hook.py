@@ -12,6 +12,7 @@ from splitwheel.build.repair import repair as repair_wheel
 from splitwheel.cli import release, release_steps
 from splitwheel.cli.output import TerminalProgress
 from splitwheel.cli.verify import conclude
+from splitwheel.shelf import Fetched
 from splitwheel_backend.model import job as jobs
 
 hook = typer.Typer(help="Steps for cibuildwheel and the generated workflows.")
@@ -42,17 +43,19 @@ def repair(wheel: Path, destination: Path, staged: Staged) -> None:
 
 @hook.command()
 def install_library(staged: Staged, python: Python) -> None:
-    """Install this run's library wheel, so that pip asks no index for it."""
-    if library := cibuildwheel.take_over(staged)[1]:
-        installer.uv("pip", "install", "--python", python, library, what="Installing the library")
+    """Install this run's library wheel and those beneath, so that pip asks no index for them."""
+    target, library, _ = cibuildwheel.take_over(staged)
+    if wheels := [*Fetched.of(target).wheels, *filter(None, [library])]:
+        installer.uv("pip", "install", "--python", python, *wheels, what="Installing the library")
 
 
 @hook.command()
 def test(wheel: Path, staged: Staged, python: Python) -> None:
     """Run verify's checks on one interpreter."""
-    library = cibuildwheel.take_over(staged)[1]
+    target, library, _ = cibuildwheel.take_over(staged)
     pair = [library, wheel] if library else [wheel]
-    conclude(verifier.check_wheels(pair, python, TerminalProgress()), strict=False)
+    report = verifier.check_wheels(pair, python, TerminalProgress(), Fetched.of(target).wheels)
+    conclude(report, strict=False)
 
 
 for step in (

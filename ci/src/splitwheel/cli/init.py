@@ -1,13 +1,16 @@
 """`splitwheel init`."""
 
 import sys
+import tempfile
 import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from splitwheel.cli.options import ProjectOption, VerboseOption
+from splitwheel.cli.options import FindLinksOption, ProjectOption, VerboseOption
 from splitwheel.cli.output import TerminalProgress, say
 from splitwheel.errors import InputError, SplitwheelError
 from splitwheel_backend.model.names import distribution_name
@@ -16,11 +19,13 @@ if TYPE_CHECKING:
     from splitwheel.init.adopt import Adoption
     from splitwheel.init.managed import Outcome
     from splitwheel.init.render import Draft
+    from splitwheel.init.stack import Needs
 
 # The options of each of init's forms.
 _BACKEND = {"--splitwheel-from", "--vendor"}
-_CREATE = {"NAME", "--source", "--out", "--variants", "-D", "--python", *_BACKEND}
+_CREATE = {"NAME", "--source", "--out", "--variants", "-D", "--python", "--no-thin", *_BACKEND}
 _ADOPT = {"--source", "--variants", "-D", "--splitwheel-from"}
+_NEEDS = {"--needs", "--find-links"}
 _CHECK = {"--check"}
 _UPDATE = {"--update", "--force", *_BACKEND}
 
@@ -52,6 +57,17 @@ def init(
         Path | None,
         typer.Option(metavar="PACKAGE_DIR", help="An existing package, in place of the starter."),
     ] = None,
+    no_thin: Annotated[
+        bool, typer.Option("--no-thin", help="Make only library wheels, and no Python package.")
+    ] = False,
+    needs: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[VARIANT:]REQUIREMENT",
+            help="A library wheel to stand on, such as libfoo-{variant}. Repeatable.",
+        ),
+    ] = None,
+    find_links: FindLinksOption = None,
     splitwheel_from: Annotated[
         str | None,
         typer.Option(metavar="URL", help="Where the workflows and plain pip get splitwheel."),
@@ -75,6 +91,9 @@ def init(
         "--variants": variants,
         "-D": defines,
         "--python": python,
+        "--no-thin": no_thin,
+        "--needs": needs,
+        "--find-links": find_links,
         "--splitwheel-from": splitwheel_from is not None,
         "--vendor": vendor,
         "--check": check,
@@ -92,23 +111,62 @@ def init(
         _report_update(
             managed.update(project, force=force, source=origin, vendor=vendor, progress=progress)
         )
-    elif name is not None and source and folder and used <= _CREATE:
-        asked = request.parse(
-            name, source, folder, variants, defines or [], python, splitwheel_from, vendor=vendor
-        )
-        _report(create.create(asked, TerminalProgress()))
-    elif used <= _ADOPT:
+    elif name is not None and source and folder and used <= _CREATE | _NEEDS:
+        with _needs(needs, find_links, folder) as lower:
+            asked = request.parse(
+                name,
+                source,
+                folder,
+                variants,
+                defines or [],
+                python,
+                splitwheel_from,
+                vendor=vendor,
+                needs=lower,
+                has_thin=not no_thin,
+            )
+            draft = create.create(asked, TerminalProgress())
+        _report(draft)
+        if draft.layout.first and (vendor or splitwheel_from is not None):
+            TerminalProgress().warn(
+                "The projects of one folder share their backend, so this one has the others'. "
+                "To change it for all, give that option to `splitwheel init --update`."
+            )
+    elif used <= _ADOPT | _NEEDS:
         progress = TerminalProgress()
-        _report(adopt.adopt(project, source, variants, defines or [], splitwheel_from, progress))
+        with _needs(needs, find_links, project) as lower:
+            options = defines or []
+            _report(
+                adopt.adopt(project, source, variants, options, splitwheel_from, progress, lower)
+            )
     else:
         raise InputError(
             "These arguments do not make one of init's forms.",
-            "  splitwheel init [--variants LIST] [-D OPTION]... [--project DIR]\n"
+            "  splitwheel init [--variants LIST] [-D OPTION]... [--needs REQUIREMENT]... "
+            "[--project DIR]\n"
             "  splitwheel init NAME --source CMAKE_DIR --out DIR [OPTION]...\n"
             "  splitwheel init --check [--project DIR]\n"
             "  splitwheel init --update [--force] [--splitwheel-from URL] [--vendor] "
             "[--project DIR]",
         )
+
+
+@contextmanager
+def _needs(texts: list[str] | None, links: list[Path] | None, folder: Path) -> Iterator["Needs"]:
+    """A project is configured against real wheels, so those of its own repository are built."""
+    from splitwheel.cli.build import build_onto
+    from splitwheel.init.stack import Needs
+    from splitwheel.shelf import Shelf
+    from splitwheel_backend.model import projects, stacks
+
+    here = folder.resolve()
+    is_wanted = texts or projects.is_adopted(here)
+    around = (stacks.repository(here) or stacks.find(here)) if is_wanted else None
+    shelf = Shelf.of(links or (), around)
+    with tempfile.TemporaryDirectory(prefix="splitwheel-init-") as scratch:
+        if around:
+            shelf.build = lambda name: build_onto(shelf, around, name, Path(scratch))
+        yield Needs.parse(texts or (), shelf)
 
 
 def _list(outcome: "Outcome") -> None:
@@ -170,10 +228,10 @@ def _written(draft: "Draft") -> list[str]:
     layout = draft.layout
     return [
         f"{layout.library.name}/",
-        f"{layout.thin.name}/",
+        *[f"{layout.thin.name}/"] * draft.has_thin,
         "dependencies.yaml",
         *(() if layout.version else ["VERSION"]),
         layout.readme.relative_to(layout.root).as_posix(),
-        ".github/workflows/",
-        *([f"{backend.VENDORED}/"] if draft.request.vendor else ()),
+        *(() if layout.first else [".github/workflows/"]),
+        *([f"{backend.VENDORED}/"] if draft.request.vendor and not layout.first else ()),
     ]

@@ -10,7 +10,7 @@ from rich.table import Table
 
 from splitwheel.cli.options import JsonOption, ProjectOption, VerboseOption
 from splitwheel.cli.output import out
-from splitwheel_backend.model import builds, gpus, projects
+from splitwheel_backend.model import builds, gpus, stacks
 from splitwheel_backend.model.builds import LibraryBuild
 
 
@@ -18,8 +18,13 @@ def matrix(
     project: ProjectOption = Path(), as_json: JsonOption = False, _verbose: VerboseOption = False
 ) -> None:
     """List the pairs of wheels that the project builds, with their GPUs and driver floors."""
-    loaded = projects.load(project)
-    rows = [_row(target) for target in builds.matrix(loaded)]
+    stack = stacks.load(project)
+    # One job builds a variant of every project, so a row describes the topmost.
+    topmost = {(target.variant.name, target.platform): target for target in stack.matrix()}
+    rows: list[dict[str, Any]] = [
+        _row(target) | {"libraries": [item.distribution for item in stack.select([name], where)]}
+        for (name, where), target in topmost.items()
+    ]
     if as_json:
         # One line and no other key, so that GitHub Actions takes it as a job's matrix.
         sys.stdout.write(json.dumps({"include": rows}) + "\n")
@@ -37,10 +42,12 @@ def matrix(
             _describe(row["gpus"]),
         )
     out.print(table)
-    title = f"{loaded.library.name} and {loaded.thin.name} {loaded.version}".strip()
-    out.print(f"{title}: {len(rows)} pairs.")
-    for thin in builds.matrix(loaded)[0].thin_builds:
-        out.print(f"Thin wheel for Python {', '.join(map(str, thin.serves))}: ABI {thin.abi}.")
+    for member in stack.chosen:
+        targets = builds.matrix(member)
+        title = f"{' and '.join(package.name for package in member.packages)} {member.version}"
+        out.print(f"{title.strip()}: {len(targets)} {'pairs' if member.has_thin else 'wheels'}.")
+        for thin in targets[0].thin_builds:
+            out.print(f"Thin wheel for Python {', '.join(map(str, thin.serves))}: ABI {thin.abi}.")
 
 
 def _row(target: LibraryBuild) -> dict[str, Any]:
@@ -50,7 +57,7 @@ def _row(target: LibraryBuild) -> dict[str, Any]:
         "platform": target.platform.name,
         "runner": target.platform.github_runner,
         "library": target.distribution,
-        "thin": target.thin_distribution,
+        "thin": target.thin_distribution if target.project.has_thin else None,
         "pythons": list(map(str, target.pythons)),
         "thin_abis": [thin.abi for thin in target.thin_builds],
         "toolkit": variant.toolkit,

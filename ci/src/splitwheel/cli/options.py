@@ -20,6 +20,12 @@ PlatformOption = Annotated[
         show_default="this machine's",
     ),
 ]
+FindLinksOption = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--find-links", metavar="DIR", help="Wheels that no index is asked for. Repeatable."
+    ),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
 VerboseOption = Annotated[
     bool,

@@ -8,7 +8,7 @@ import typer
 from splitwheel.cli.options import ProjectOption, VerboseOption
 from splitwheel.cli.output import say
 from splitwheel.release import placeholders as writer
-from splitwheel_backend.model import projects
+from splitwheel_backend.model import stacks
 
 _NEW_PROJECTS_A_DAY = 4  # what PyPI lets an account create
 
@@ -19,8 +19,9 @@ def placeholders(
     _verbose: VerboseOption = False,
 ) -> None:
     """Write an empty wheel for each of the project's names, to create them on PyPI."""
-    loaded = projects.load(project)
-    for index, name in enumerate(writer.names_of(loaded)):
+    chosen = stacks.load(project).chosen
+    named = [(loaded, name) for loaded in chosen for name in writer.names_of(loaded)]
+    for index, (loaded, name) in enumerate(named):
         day = folder / f"day-{index // _NEW_PROJECTS_A_DAY + 1}"
         say(str(writer.write(loaded, name, day)))
     say(

@@ -11,7 +11,7 @@ from splitwheel.cli.output import say
 from splitwheel.errors import InputError
 from splitwheel.release import collect as collector
 from splitwheel.release import index, rehearsal
-from splitwheel_backend.model import projects
+from splitwheel_backend.model import stacks
 
 
 def rehearse(
@@ -20,12 +20,14 @@ def rehearse(
     _verbose: VerboseOption = False,
 ) -> None:
     """Change the checkout's version to the development release NUMBER."""
-    variables = rehearsal.renumber(projects.load(project), number)
+    variables: dict[str, str] = {}
+    for member in stacks.load(project).chosen:
+        variables |= rehearsal.renumber(member, number)
     lines = "".join(f"{name}={value}\n" for name, value in variables.items())
     if file := os.environ.get("GITHUB_ENV"):
         with open(file, "a", encoding="utf-8") as stream:
             stream.write(lines)
-    say(lines.strip() or projects.load(project).version)
+    say(lines.strip() or stacks.load(project).chosen[-1].version)
 
 
 def collect(artifacts: Path, destination: Path, _verbose: VerboseOption = False) -> None:

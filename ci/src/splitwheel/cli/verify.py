@@ -12,13 +12,13 @@ import typer
 from rich.table import Table
 from rich.text import Text
 
-from splitwheel.cli.options import JsonOption, VerboseOption
+from splitwheel.cli.options import FindLinksOption, JsonOption, VerboseOption
 from splitwheel.cli.output import TerminalProgress, out, print_json, printable
 from splitwheel.errors import InputError
 
 if TYPE_CHECKING:
+    from splitwheel.shelf import Shelf
     from splitwheel.verify import Report, Run
-    from splitwheel_backend.model.projects import Project
     from splitwheel_backend.model.pythons import Python
 
 _CELLS = {
@@ -47,10 +47,7 @@ def verify(
             help="Run on this interpreter too, or fetch 3.12,3.14t. Repeatable.",
         ),
     ] = None,
-    find_links: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="DIR", help="More wheels for a REQUIREMENT or a WHEEL. Repeatable."),
-    ] = None,
+    find_links: FindLinksOption = None,
     test_command: Annotated[
         str | None,
         typer.Option(
@@ -78,7 +75,8 @@ def verify(
     """Install each pair into clean environments, and run it."""
     from splitwheel import verify as verifier  # here, so that other verbs start sooner
     from splitwheel.cli import verify_ordinary
-    from splitwheel_backend.model import projects
+    from splitwheel.shelf import Shelf
+    from splitwheel_backend.model import stacks
 
     options = verifier.Options(
         test_command,
@@ -98,20 +96,18 @@ def verify(
             ordinary, pythons or (), find_links or (), strict=strict, as_json=as_json
         )
         return
-    if find_links:
-        raise InputError("--find-links does not apply to pairs.", "Set UV_FIND_LINKS for those.")
-    project = projects.find(Path.cwd())
-    report = verifier.verify(files, pythons or (), TerminalProgress(), options, project)
+    shelf = Shelf.of(find_links or (), stacks.find(Path.cwd()))
+    report = verifier.verify(files, pythons or (), TerminalProgress(), options, shelf)
     conclude(report, strict=strict, as_json=as_json)
 
 
 def verify_and_report(
-    wheels: Sequence[Path], project: Project, pythons: Sequence[Python], *, strict: bool
+    wheels: Sequence[Path], shelf: Shelf, pythons: Sequence[Python], *, strict: bool
 ) -> None:
     from splitwheel import verify as verifier
 
     conclude(
-        verifier.verify(wheels, [*map(str, pythons)], TerminalProgress(), project=project),
+        verifier.verify(wheels, [*map(str, pythons)], TerminalProgress(), shelf=shelf),
         strict=strict,
     )
 

@@ -13,7 +13,7 @@ from splitwheel.cli.output import TerminalProgress, out, print_json, printable
 from splitwheel.errors import InputError, SplitwheelError
 from splitwheel.formats import wheel
 from splitwheel.verify import ordinary, wheels_in
-from splitwheel_backend.model import projects
+from splitwheel_backend.model import stacks
 
 _LABELS = {
     "passed": ("ok", "green"),
@@ -26,7 +26,7 @@ def sort_inputs(texts: Sequence[str]) -> tuple[list[Path], list[Requirement | wh
     """The files of pairs, or else the ordinary wheels and requirements."""
     if all(map(Path.is_dir, map(Path, texts))):
         return [file for text in texts for file in wheels_in(Path(text))], []
-    project = projects.find(Path.cwd())
+    project = stacks.find(Path.cwd())
     files: list[Path] = []
     wanted: list[Requirement | wheel.Wheel] = []
     for text in texts:
@@ -52,7 +52,7 @@ def verify(
     strict: bool,
     as_json: bool,
 ) -> None:
-    project = projects.find(Path.cwd())
+    project = stacks.find(Path.cwd())
     outcomes = ordinary.verify(wanted, pythons, find_links, project, TerminalProgress())
     bad = [o for o in outcomes if o.status == "failed" or (strict and o.status == "skipped")]
     if as_json:

@@ -13,7 +13,8 @@ from splitwheel import sources
 from splitwheel.errors import InputError
 from splitwheel.init import changes, edit, layout, managed, own, request, trial
 from splitwheel.init.render import Variants
-from splitwheel.init.request import EVERY_CUDA_VARIANT, Request
+from splitwheel.init.request import Request
+from splitwheel.init.stack import EVERY_CUDA_VARIANT, Needs
 from splitwheel.progress import Progress
 from splitwheel_backend.model import adopted, names, platforms, projects
 from splitwheel_backend.model.projects import Project
@@ -39,6 +40,7 @@ def adopt(
     defines: list[str],
     splitwheel_from: str | None,
     progress: Progress,
+    needs: Needs | None = None,
 ) -> Adoption:
     existing = _existing(folder)
     root = existing.root if existing else folder.resolve()
@@ -51,8 +53,9 @@ def adopt(
     before = existing.settings if existing else None
     if before and splitwheel_from is None:
         splitwheel_from = before.source
+    cmake_folder = _cmake_folder(found, source, before)
     asked = request.parse_own(
-        found, _cmake_folder(found, source, before), variants, defines, splitwheel_from
+        found, cmake_folder, variants, defines, splitwheel_from, needs or Needs()
     )
     asked = _only_new(asked, before) if before else asked
     wheel = found.wheel(progress)
@@ -118,7 +121,9 @@ def _only_new(asked: Request, before: Settings) -> Request:
             key: value for key, value in inherited.items() if key not in asked.defines.get("", {})
         }
         defines[EVERY_CUDA_VARIANT] = kept | defines.get(EVERY_CUDA_VARIANT, {})
-    return dataclasses.replace(asked, variants=new, defines=defines)
+    return dataclasses.replace(
+        asked, variants=new, defines=defines, needs=asked.needs.after(before)
+    )
 
 
 def _with_settings(text: str, new: Variants, name: str, before: Settings | None) -> str:
@@ -141,6 +146,8 @@ def _with_settings(text: str, new: Variants, name: str, before: Settings | None)
             "cmake-source-dir": None if asked.source == own_folder else folder,
             "extra-sources": outside and [Path(os.path.relpath(outside, asked.out)).as_posix()],
             "cuda-libraries": libraries or None,
+            "needs": asked.needs.general or None,
+            "headers-only": new.is_headers_only or None,
             "cmake-defines": general or None,
         }
     elif lacking := sorted(set(libraries) - set(before.cuda_libraries)):
@@ -155,6 +162,7 @@ def _with_settings(text: str, new: Variants, name: str, before: Settings | None)
             "architectures": new.architectures(variant),
             "extra-architectures": new.extra_architectures(variant),
             "dependencies": new.nvidia(variant),
+            "needs": asked.needs.only_for(variant),
             "cmake-defines": {k: v for k, v in defines.items() if general.get(k) != v},
         }
         tables[variant] = {key: value for key, value in values.items() if value}

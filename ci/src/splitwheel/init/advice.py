@@ -34,6 +34,7 @@ def found(draft: Variants) -> Iterator[tuple[str, dict[str, str]]]:
             "headers": str(survey.headers),
             "CMake": ", ".join(survey.configs) or f"none, so the wheel gets {name}::{name}",
             "pkg-config": ", ".join(survey.pc_files) or f"none, so the wheel gets {name}.pc",
+            "needs": " ".join(provider.requirement for provider in trial.needed),
             "NVIDIA": " ".join(draft.nvidia(variant)),
             "GPUs": " ".join(draft.architectures(variant)),
             "options set": " ".join(
@@ -83,7 +84,12 @@ def _about_the_build(draft: Variants, variant: str, trial: Trial) -> Iterator[st
         )
     for item in survey.link_items:
         name = PurePath(item).name
-        if not (_SUPPLIED.fullmatch(name) or cuda.component_of(item)):
+        is_needed = any(item.startswith(provider.site) for provider in trial.needed) or any(
+            f"{name.replace('-l', 'lib', 1)}.so" in library
+            for provider in trial.needed
+            for library in provider.libraries
+        )
+        if not (_SUPPLIED.fullmatch(name) or cuda.component_of(item) or is_needed):
             yield f"{name} is linked from this machine, so the build will copy it into the wheel."
 
 
@@ -91,6 +97,9 @@ def _about_the_project(draft: Draft) -> Iterator[str]:
     request, layout = draft.request, draft.layout
     if draft.version == UNKNOWN_VERSION:
         yield "No version was found. Write it in VERSION."
+    stated = {trial.survey.version for trial in draft.findings.trials.values()} - {None}
+    if layout.first and stated - {draft.version}:
+        yield f"The projects of one folder share VERSION, so this one is {draft.version} too."
     if not layout.licences:
         yield "No licence file was found. Add one to wheel.force-include in both pyproject.toml."
     if not request.origin:
@@ -138,7 +147,11 @@ def _about_the_project(draft: Draft) -> Iterator[str]:
 
 def _about_workflows(root: Path) -> Iterator[str]:
     if not (root / ".git").exists() and any((parent / ".git").exists() for parent in root.parents):
-        yield "GitHub reads workflows only at the top of a repository, so it will not run these."
+        yield (
+            "GitHub reads workflows only at the top of a repository, so it will not run these. "
+            "For a project up to two levels down, `splitwheel init --update` at the top writes "
+            "them there."
+        )
 
 
 def _about_adoption(draft: Adoption) -> Iterator[str]:
@@ -208,10 +221,15 @@ def next_steps(draft: Draft | Adoption, suggested: edit.Edit) -> Iterator[str]:
             f"{shown(file)}:{line} opens a library too. If that is one of this project's, take "
             f"its handle from {draft.request.library_module}.load_library(NAME)."
         )
-    if isinstance(draft, Draft) and draft.package is None:
+    if isinstance(draft, Draft) and draft.package is None and draft.has_thin:
         core = draft.layout.thin / "src" / draft.request.module / "_core.pyx"
         yield f"Wrap the library's functions in {shown(core)}. The starter builds as it is."
-    yield f"splitwheel build --verify --project {shlex.quote(shown(draft.request.out))}"
+    links = [
+        f"--find-links={shown(folder.absolute())}" for folder in draft.request.needs.shelf.folders
+    ]
+    yield shlex.join(
+        ["splitwheel", "build", "--verify", "--project", shown(draft.request.out), *links]
+    )
 
 
 def shown(path: Path) -> str:

@@ -5,7 +5,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from splitwheel.errors import SplitwheelError
-from splitwheel.init import backend, changes, layout, managed, own, package, render, trial
+from splitwheel.init import (
+    backend,
+    changes,
+    layout,
+    managed,
+    own,
+    package,
+    render,
+    trial,
+    workflows,
+)
 from splitwheel.init.render import UNKNOWN_VERSION, Draft
 from splitwheel.init.request import Request
 from splitwheel.progress import Progress
@@ -15,12 +25,9 @@ from splitwheel_backend.model.files import parse_version
 
 def create(request: Request, progress: Progress) -> Draft:
     places = layout.choose(request)
-    route = backend.route(
-        backend.Choice(request.origin, request.vendor), [places.library.name, places.thin.name]
-    )
-    copies = managed.originals(route, places.library.name, request.origin)
-    files = {places.root / name: content for name, content in copies.items()}
-    layout.refuse_existing(files)
+    if first := places.first:  # they share the workflows, and any copy of the backend
+        request = replace(request, origin=first.settings.source, vendor=first.settings.vendor)
+    layout.refuse_existing(_managed(request, places, has_thin=True)[1])
     python = package.read(request.python) if request.python else None
     # A library below a Python project, such as a vendored one, has a version of its own.
     existing = own.around(request.python) if request.python else own.at(request.source)
@@ -35,11 +42,30 @@ def create(request: Request, progress: Progress) -> Draft:
         *(library.version for survey in surveys for library in reversed(survey.libraries)),
     ]
     version = next(filter(None, versions), UNKNOWN_VERSION)
+    route = _managed(request, places, has_thin=True)[0]
     draft = Draft(request, findings, version, places, python, route)
-    files |= render.owned_files(draft)
-    layout.refuse_existing(files)
+    files = _managed(request, places, has_thin=draft.has_thin)[1] | render.owned_files(draft)
+    shared = places.root / "dependencies.yaml" if places.first else None
+    layout.refuse_existing(file for file in files if file != shared)
     changes.apply(files)
+    if places.first:  # a release now has other stages
+        try:
+            managed.update(places.root)
+        except SplitwheelError as error:
+            progress.warn(f"The workflows do not cover it yet. {error.message}\n{error.remedy}")
     return draft
+
+
+def _managed(
+    request: Request, places: layout.Layout, *, has_thin: bool
+) -> tuple[backend.Route, dict[Path, bytes]]:
+    folders = [places.library.name, *[places.thin.name] * has_thin]
+    route = backend.route(backend.Choice(request.origin, request.vendor), folders)
+    stages = workflows.ONE_PAIR[: len(folders)]
+    copies = managed.originals(route, places.library.name, request.origin, stages)
+    if places.first:
+        copies = {name: text for name, text in copies.items() if name.split("/")[0] in folders}
+    return route, {places.root / name: content for name, content in copies.items()}
 
 
 def _version_of(existing: own.OwnProject, progress: Progress) -> str | None:

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from splitwheel.errors import InputError
 from splitwheel.init.request import Request
-from splitwheel_backend.model import files
+from splitwheel_backend.model import files, projects
+from splitwheel_backend.model.projects import Project
 
 _LICENCE = re.compile(r"(LICEN[CS]E|COPYING|NOTICE)([._-][\w.-]+)?", re.I)
 
@@ -21,6 +22,7 @@ class Layout:
     readme: Path
     version: str | None  # from a VERSION file that is already there
     licences: list[Path]
+    first: Project | None  # of those that the folder holds already, which the new one joins
 
 
 def choose(request: Request) -> Layout:
@@ -30,12 +32,17 @@ def choose(request: Request) -> Layout:
         # In the project's own repository these names are often taken by its sources.
         folders = [f.with_name(f"{f.name}-wheel") if os.path.lexists(f) else f for f in folders]
     library, thin = folders
-    refuse_existing([root / "dependencies.yaml", library, thin])
+    is_joined = projects.is_root(root) and not projects.is_adopted(root)
+    workspace = projects.find_workspace(root) if is_joined else None
+    if workspace and (same := workspace.project_of(request.library)):
+        refuse_existing(same.configuration)
+    refuse_existing([*(() if workspace else [root / "dependencies.yaml"]), library, thin])
     readme = root / "README.md"
     if any(root.glob("[Rr][Ee][Aa][Dd][Mm][Ee]*")):
         readme = library / "README.md"
     version = files.version(root / "VERSION") if os.path.lexists(root / "VERSION") else None
-    return Layout(root, library, thin, readme, version, _licences(request))
+    first = workspace.projects[0] if workspace else None
+    return Layout(root, library, thin, readme, version, _licences(request), first)
 
 
 def refuse_existing(paths: Iterable[Path]) -> None:

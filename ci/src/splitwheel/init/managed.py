@@ -1,7 +1,7 @@
 """The files and keys that splitwheel manages in a project, and how they differ from its own."""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -12,8 +12,9 @@ from splitwheel import record, wiring
 from splitwheel.errors import InputError
 from splitwheel.init import backend, changes, migrate, origin, workflows
 from splitwheel.progress import SILENT, Progress
-from splitwheel_backend.model import projects
+from splitwheel_backend.model import projects, stacks
 from splitwheel_backend.model.projects import Project
+from splitwheel_backend.model.stacks import Stack
 
 State = Literal["missing", "outdated", "edited", "obsolete", "converted"]
 
@@ -34,14 +35,19 @@ class Outcome:
     notes: list[str]
 
 
-def originals(route: backend.Route, library: str, source: str | None) -> dict[str, bytes]:
+def originals(
+    route: backend.Route,
+    library: str,
+    source: str | None,
+    stages: Sequence[str] = workflows.ONE_PAIR,
+) -> dict[str, bytes]:
     """Every managed file, the record last. `library` and the keys start at the project's root.
 
     With no `source` to install splitwheel from, not even an empty one, there are no workflows.
     """
     files = dict(route.files)
     if source is not None:
-        rendered = workflows.render(origin.checked(source))
+        rendered = workflows.render(origin.checked(source), stages)
         files |= {name: text.encode() for name, text in rendered.items()}
     return files | {f"{library}/{record.FILE}": record.render(files, route.wiring.requires)}
 
@@ -55,9 +61,9 @@ def workflows_of(project: Project) -> dict[Path, bytes]:
 
 def check(start: Path) -> Outcome:
     texts = migrate.Texts()
-    project = projects.load(start, texts.read)
-    choice = backend.Choice(project.settings.source, project.settings.vendor)
-    return Outcome(project.root, _drift(project, texts, choice), [])
+    stack = stacks.load(start, texts.read)
+    choices = [backend.Choice(item.settings.source, item.settings.vendor) for item in stack.chosen]
+    return Outcome(stack.root, _all_drift(stack, texts, choices), [])
 
 
 def update(
@@ -70,21 +76,25 @@ def update(
 ) -> Outcome:
     """`source` and `vendor` change the settings of those names."""
     texts = migrate.Texts()
-    project = projects.load(start, texts.read)
-    settings = project.settings
-    if vendor and project.is_adopted:
+    stack = stacks.load(start, texts.read)
+    if vendor and any(project.is_adopted for project in stack.chosen):
         raise InputError(
             "This project keeps its own backend, so plain pip needs no copy of splitwheel's.",
             "Leave out --vendor.",
         )
     notes: list[str] = []
-    choice = backend.Choice(
-        settings.source if source is None else source, vendor or settings.vendor
-    )
-    if record.has_old_copy(project) and not choice.vendor:
-        choice, notes = migrate.choose_backend(project, choice, progress)
-    found = _drift(project, texts, choice)
-    edited = [item.file.relative_to(project.root) for item in found if item.state == "edited"]
+    choices = []
+    for project in stack.chosen:
+        settings = project.settings
+        choice = backend.Choice(
+            settings.source if source is None else source, vendor or settings.vendor
+        )
+        if record.has_old_copy(project) and not choice.vendor:
+            choice, said = migrate.choose_backend(project, choice, progress)
+            notes += said
+        choices.append(choice)
+    found = _all_drift(stack, texts, choices)
+    edited = [item.file.relative_to(stack.root) for item in found if item.state == "edited"]
     if edited and not force:
         raise InputError(
             "Nothing was updated, as these files hold changes that splitwheel did not make:"
@@ -92,10 +102,32 @@ def update(
             "Save what you need of them, then run `splitwheel init --update --force`.",
         )
     changes.apply({item.file: item.content for item in found})
-    return Outcome(project.root, found, notes)
+    return Outcome(stack.root, found, notes)
 
 
-def _drift(project: Project, texts: migrate.Texts, choice: backend.Choice) -> list[Drift]:
+def _all_drift(stack: Stack, texts: migrate.Texts, choices: list[backend.Choice]) -> list[Drift]:
+    found: dict[Path, Drift] = {}
+    for project, choice in zip(stack.chosen, choices, strict=True):
+        together = tuple(other for other in stack.projects if other.root == project.root)
+        stages = Stack(project.root, together, together).stages
+        for item in _drift(project, texts, choice, stages):
+            # Projects share files. One is untouched if it is as any of their records has it.
+            earlier = found.get(item.file)
+            if not earlier or (item.state != "edited" and item.state != "converted"):
+                found[item.file] = item
+    is_above = all(project.root != stack.root for project in stack.projects)
+    if is_above and stack.chosen[-1].settings.manage_workflows:
+        # GitHub reads only the workflows at the top, which cover all the projects beneath.
+        wanted = originals(_NO_BACKEND, ".github", choices[-1].source, stack.stages)
+        file = stack.root / ".github" / record.FILE
+        written = record.read_file(file, stack.root)
+        found |= {item.file: item for item in _compared(stack.root, wanted, written, file)}
+    return list(found.values())
+
+
+def _drift(
+    project: Project, texts: migrate.Texts, choice: backend.Choice, stages: Sequence[str]
+) -> list[Drift]:
     root, settings, written = project.root, project.settings, record.read(project)
     folders = [package.folder.relative_to(root).as_posix() for package in project.packages]
     record_name = record.file_of(project).relative_to(root).as_posix()
@@ -103,12 +135,20 @@ def _drift(project: Project, texts: migrate.Texts, choice: backend.Choice) -> li
         route, home = _NO_BACKEND, posixpath.dirname(record_name)
     else:
         route, home = backend.route(choice, folders), folders[0]
-    wanted = originals(route, home, choice.source if settings.manage_workflows else None)
+    wanted = originals(route, home, choice.source if settings.manage_workflows else None, stages)
+    found = [
+        item
+        for item in _compared(root, wanted, written, root / record_name)
+        if settings.manage_workflows or not item.file.is_relative_to(root / record.WORKFLOWS)
+    ]
+    gone = {item.file for item in found if item.content is None}
+    return [*_in_owned_files(project, texts, choice, route, written, gone), *found]
 
-    found = []
-    for name in dict.fromkeys([*written.files, *wanted, record_name]):
-        if name.startswith(record.WORKFLOWS) and not settings.manage_workflows:
-            continue
+
+def _compared(
+    root: Path, wanted: dict[str, bytes], written: record.Record, record_file: Path
+) -> Iterator[Drift]:
+    for name in dict.fromkeys([*written.files, *wanted]):
         file, content = root / name, wanted.get(name)
         actual = record.text_of(file) if file.exists() else None
         if actual == content:
@@ -116,11 +156,9 @@ def _drift(project: Project, texts: migrate.Texts, choice: backend.Choice) -> li
         state: State = "obsolete" if content is None else "outdated"
         if actual is None:
             state = "missing"
-        elif name != record_name and written.is_edited(root, name):
+        elif file != record_file and written.is_edited(root, name):
             state = "edited"
-        found.append(Drift(file, state, content))
-    gone = {item.file for item in found if item.content is None}
-    return [*_in_owned_files(project, texts, choice, route, written, gone), *found]
+        yield Drift(file, state, content)
 
 
 def _in_owned_files(

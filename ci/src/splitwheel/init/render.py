@@ -12,7 +12,7 @@ import tomlkit
 
 from splitwheel import wiring
 from splitwheel.errors import InputError
-from splitwheel.init import cuda, edit
+from splitwheel.init import cuda, edit, stack
 from splitwheel.init.backend import Route
 from splitwheel.init.layout import Layout
 from splitwheel.init.package import PythonPackage
@@ -45,6 +45,10 @@ class Variants:
         everywhere = set.intersection(*by_variant)
         names = {name: name in everywhere for name in sorted(set.union(*by_variant))}
         return edit.Libraries(self.request.library_module, names)
+
+    @property
+    def is_headers_only(self) -> bool:
+        return all(trial.survey.is_headers_only for trial in self.findings.trials.values())
 
     def architectures(self, variant: str) -> list[str]:
         if not cuda_major(variant):
@@ -86,6 +90,10 @@ class Draft(Variants):
     package: PythonPackage | None
     route: Route
 
+    @property
+    def has_thin(self) -> bool:
+        return self.request.has_thin and bool(self.package or not self.is_headers_only)
+
 
 def owned_files(draft: Draft) -> dict[Path, bytes]:
     layout, module = draft.layout, draft.request.module
@@ -100,11 +108,16 @@ def owned_files(draft: Draft) -> dict[Path, bytes]:
     if draft.package is None:
         for name in ("__init__.py", "_core.pyx", "_smoke.py"):
             names[layout.thin / "src" / module / name] = f"thin/{name}"
+    if not draft.has_thin:
+        names = {file: name for file, name in names.items() if not name.startswith("thin/")}
     templates, context = _environment(), _context(draft)
     files = {
         file: templates.get_template(f"{name}.jinja").render(context).encode()
         for file, name in names.items()
     }
+    if layout.first:
+        file = layout.root / "dependencies.yaml"
+        files[file] = stack.joined(file, files[file].decode())
     if layout.version is None:
         files[layout.root / "VERSION"] = f"{draft.version}\n".encode()
     return files
@@ -146,6 +159,7 @@ def _context(draft: Draft) -> dict[str, object]:
             "architectures": draft.architectures(variant),
             "extra-architectures": draft.extra_architectures(variant),
             "cmake-defines": {k: v for k, v in defines[variant].items() if k not in common},
+            "needs": request.needs.only_for(variant),
         }
         for variant in trials
     }
@@ -161,6 +175,10 @@ def _context(draft: Draft) -> dict[str, object]:
         "request": request,
         "layout": draft.layout,
         "package": package,
+        "has_thin": draft.has_thin,
+        "is_headers_only": draft.is_headers_only,
+        "needs": request.needs.general,
+        "prefix": f"{request.module}_" if draft.layout.first else "",
         "description": " ".join(((package and package.description) or max(descriptions)).split()),
         "repository": draft.findings.repository,
         "common": common,
@@ -170,7 +188,7 @@ def _context(draft: Draft) -> dict[str, object]:
         "wiring": draft.route.wiring,
         "inner_backend": wiring.INNER,
         "splitwheel_version": VERSION,
-        "thin_requires": [CYTHON] * (not package or bool(extensions))
+        "thin_requires": [CYTHON] * (draft.has_thin and (not package or bool(extensions)))
         + ["numpy>=2"] * bool(package and package.cimports_numpy),
         "extensions": [(each.path, each.is_cxx) for each in extensions]
         or [(f"{request.module}/_core.pyx", cxx)],

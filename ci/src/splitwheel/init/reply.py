@@ -44,6 +44,11 @@ class Survey:
     names: frozenset[str]  # the identifiers in its sources, and in the project's headers
     missing: list[Path]  # named by an install rule, but not among the sources
     absolute: list[str]  # install destinations outside the prefix
+    compiles_libraries: bool  # of any kind, installed or not
+
+    @property
+    def is_headers_only(self) -> bool:
+        return self.headers > 0 and not self.compiles_libraries
 
 
 def ask(build: Path) -> None:
@@ -142,6 +147,10 @@ def read(source: Path, build: Path) -> Survey:
             for rule, path in named
             if not (path.is_absolute() or (source / path).exists() or rule.get("isOptional"))
         ],
+        compiles_libraries=any(
+            re.fullmatch(r"(SHARED|STATIC|MODULE)_LIBRARY", target["type"])
+            for target in (*own, *installed)
+        ),
         absolute=sorted(
             {
                 place

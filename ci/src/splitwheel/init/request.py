@@ -4,7 +4,7 @@ import keyword
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -12,11 +12,10 @@ from packaging.utils import canonicalize_name
 from splitwheel.errors import InputError
 from splitwheel.init import origin
 from splitwheel.init.own import OwnProject
+from splitwheel.init.stack import EVERY_CUDA_VARIANT, Needs
 from splitwheel_backend.model import names
 from splitwheel_backend.model import variants as known
 from splitwheel_backend.model.settings import Defines
-
-EVERY_CUDA_VARIANT = "cuda"
 
 _DEFINE = re.compile(
     r"(?:(?P<scope>[a-z]+\d*):(?!(?:BOOL|STRING|PATH|FILEPATH|INTERNAL)=))?(?P<name>[\w.+-]+)"
@@ -36,6 +35,8 @@ class Request:
     origin: str
     vendor: bool
     own: OwnProject | None = None  # the project to adopt, in the one-name layout
+    needs: Needs = field(default_factory=Needs)
+    has_thin: bool = True  # a project of headers alone also has none, unless it has `python`
 
     @property
     def module(self) -> str:
@@ -64,8 +65,13 @@ def parse(
     splitwheel_from: str | None,
     *,
     vendor: bool = False,
+    needs: Needs | None = None,
+    has_thin: bool = True,
 ) -> Request:
-    return _parse(_name(name), source, out, variants, defines, python, splitwheel_from, vendor)
+    if python and not has_thin:
+        raise InputError("--python names a thin package, and --no-thin none.", "Drop one of them.")
+    asked = _parse(_name(name), source, out, variants, defines, python, splitwheel_from, vendor)
+    return replace(asked, needs=needs or Needs(), has_thin=has_thin)
 
 
 def parse_own(
@@ -74,10 +80,11 @@ def parse_own(
     variants: str,
     defines: Sequence[str],
     splitwheel_from: str | None,
+    needs: Needs,
 ) -> Request:
     """It has no name yet: the project's own backend will tell."""
     asked = _parse("", source, own.root, variants, defines, None, splitwheel_from, False)
-    return replace(asked, own=own)
+    return replace(asked, own=own, needs=needs)
 
 
 def _parse(

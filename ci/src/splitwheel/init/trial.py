@@ -11,13 +11,17 @@ from splitwheel import cache, git, installer, sources, toolkit, tools
 from splitwheel.errors import CommandError, InputError
 from splitwheel.init import configure, cuda, reply
 from splitwheel.init.reply import Survey
-from splitwheel.init.request import EVERY_CUDA_VARIANT, Request
+from splitwheel.init.request import Request
+from splitwheel.init.stack import EVERY_CUDA_VARIANT
 from splitwheel.progress import Progress
+from splitwheel.shelf import Fetched, Unavailable
 from splitwheel_backend import thin_wheel
+from splitwheel_backend.install import lower
 from splitwheel_backend.model import adopted, gpus, platforms, providers
 from splitwheel_backend.model import variants as known
 from splitwheel_backend.model.builds import LIBRARY_DEFINES
-from splitwheel_backend.model.names import CPU, cuda_major
+from splitwheel_backend.model.names import CPU, cuda_major, split_name
+from splitwheel_backend.model.providers import WheelProvider
 from splitwheel_backend.model.settings import Defines
 
 ARCHITECTURES = "CMAKE_CUDA_ARCHITECTURES"
@@ -39,13 +43,15 @@ class Trial:
     components: list[str]  # NVIDIA's libraries that are linked
     headers_only: list[str]  # those that only the configure needs
     forced: list[str]  # the GPU architectures, if the project sets its own
+    needed: list[WheelProvider]
 
     @property
     def uses_cuda(self) -> bool:
         """The driver's API and the static runtime count, though they need no wheel of NVIDIA's."""
         survey = self.survey
         links_it = any(map(cuda.is_cuda_library, survey.link_items))
-        return "CUDA" in survey.languages or links_it or survey.includes_cuda
+        stands_on_it = any(cuda_major(split_name(item.distribution)[1]) for item in self.needed)
+        return "CUDA" in survey.languages or links_it or survey.includes_cuda or stands_on_it
 
 
 @dataclass(frozen=True)
@@ -62,9 +68,10 @@ def run(request: Request, progress: Progress, version: str) -> Findings:
     with tempfile.TemporaryDirectory(prefix="splitwheel-init-") as scratch:
         bench = _Bench(request, Path(scratch).resolve(), progress, version)
         variants = request.variants or _choose_variants(request, bench)
+        request.needs.check(variants)
         trials = {variant: bench.trial(variant) for variant in variants}
     for variant, trial in trials.items():
-        if cuda_major(variant) and not trial.uses_cuda:
+        if cuda_major(variant) and not (trial.uses_cuda or trial.survey.is_headers_only):
             raise InputError(
                 f"For {variant}, the project installs nothing that uses CUDA.",
                 "Turn CUDA on with the project's option, like -Dcuda:USE_CUDA=ON, "
@@ -75,14 +82,16 @@ def run(request: Request, progress: Progress, version: str) -> Findings:
 
 def _choose_variants(request: Request, bench: "_Bench") -> list[str]:
     named = [name for name in known.NAMES if cuda_major(name) and name in request.defines]
+    named = named or request.needs.cuda_variants()
     with_cuda = named or list(cuda.DEFAULT_VARIANTS)
     try:
         plain = bench.trial(CPU)
-    except _NeedsCuda:
-        if CPU in request.defines:
+    except InputError as error:
+        lacks_a_wheel = request.needs.explains(is_unavailable=isinstance(error, Unavailable))
+        if CPU in request.defines or not (isinstance(error, _NeedsCuda) or lacks_a_wheel):
             raise
         return with_cuda
-    asked = named or EVERY_CUDA_VARIANT in request.defines
+    asked = named or EVERY_CUDA_VARIANT in (*request.defines, *request.needs.by_scope)
     if asked or (_NO_TOOLKIT in plain.adjusted and bench.trial(with_cuda[-1]).uses_cuda):
         return [CPU, *with_cuda]
     return [CPU]
@@ -99,6 +108,7 @@ class _Bench:
         self.log.unlink(missing_ok=True)
         self.repository: Path | None = None
         self.done: dict[str, Trial] = {}
+        self.needed: list[WheelProvider] = []  # those of the variant that is being tried
         inside = request.source.is_relative_to(request.out)
         tree = request.out if inside else request.source
         if request.own and not inside:
@@ -113,13 +123,21 @@ class _Bench:
     def trial(self, variant: str) -> Trial:
         """CUDA variants with the same options share one, so that one toolkit is enough."""
         if cuda_major(variant):
-            peers = self.request.variants or [variant, *cuda.DEFAULT_VARIANTS]
-            options = self.request.defines_for
+            usual = self.request.needs.cuda_variants() or cuda.DEFAULT_VARIANTS
+            peers = self.request.variants or [variant, *usual]
+
+            def options(name: str) -> object:
+                return self.request.defines_for(name), self.request.needs.of(name)
+
             newest = max(v for v in peers if cuda_major(v) and options(v) == options(variant))
             # A project that sets its own architectures may choose them by toolkit.
             if newest != variant and not (self.trial(newest).forced and self.request.own):
                 variant = newest
         if variant not in self.done:
+            needs, into = self.request.needs, Fetched(self.scratch / f"needs-{variant}")
+            self.needed = needs.shelf.fetch(
+                needs.of(variant), platforms.native(), into, self.progress
+            )
             with self.progress.step(f"Configuring {self.request.source.name} for {variant}"):
                 self.done[variant] = self._settle(variant)
         return self.done[variant]
@@ -153,9 +171,8 @@ class _Bench:
                     "option, like -Dcpu:USE_CUDA=OFF.",
                 )
             elif error and not (re.search(r"\.\./|/\.\.", error.output) and self._widen()):
-                raise InputError(
-                    error.message, f"Give init the options that it needs with -D. {error.remedy}"
-                )
+                cure = "Give init the options that it needs with -D, and the wheels with --needs."
+                raise InputError(error.message, f"{cure} {error.remedy}")
         if own and survey.extensions:
             raise InputError(
                 f"The project builds a Python extension module: {', '.join(survey.extensions)}.",
@@ -167,7 +184,8 @@ class _Bench:
         linked = {cuda.component_of(item) for item in survey.link_items if "_static" not in item}
         components = {name for name in linked if name}
         forced = _forced_architectures(survey, variant, given)
-        return Trial(survey, adjusted, sorted(components), sorted(provided - components), forced)
+        only_included = sorted(provided - components)
+        return Trial(survey, adjusted, sorted(components), only_included, forced, self.needed)
 
     def _looked_for_cuda(self) -> bool:
         """check_language leaves a variable. CMake lists ours as unused unless find_package ran."""
@@ -192,8 +210,10 @@ class _Bench:
         venv = configure.venv(needs, self.progress)
         environment = tools.environment(*chain.path, installer.scripts_of(venv)) | chain.variables
         environment |= git.boundary(self.scratch)
+        environment |= lower.environment(self.needed, environment)
         usual: Defines = {
             **LIBRARY_DEFINES,
+            **lower.cmake_defines(self.needed),
             **(adopted.identity_defines(self.request.name) if own else {}),
             "FETCHCONTENT_BASE_DIR": (self.scratch / "downloads").as_posix(),
             "SPLITWHEEL_VARIANT": variant,
@@ -302,7 +322,7 @@ def _is_about_cuda(error: CommandError) -> bool:
 
 
 def _require_a_library(survey: Survey, variant: str) -> None:
-    if survey.libraries:
+    if survey.libraries or survey.is_headers_only:
         return
     if survey.uninstalled:
         raise InputError(

@@ -1,17 +1,23 @@
 """The GitHub workflows that every project gets."""
 
 import json
+from collections.abc import Sequence
 
 import jinja2
 
 from splitwheel.errors import InputError
 from splitwheel.record import WORKFLOWS
 
+ONE_PAIR = ("library", "thin")
+
 _WORKFLOWS = ("wheels.yml", "release.yml")
 
 
-def render(source: str) -> dict[str, str]:
-    """Each workflow's path and text. `source` is what pip installs splitwheel from."""
+def render(source: str, stages: Sequence[str] = ONE_PAIR) -> dict[str, str]:
+    """Each workflow's path and text. `source` is what pip installs splitwheel from.
+
+    A release is published in `stages`.
+    """
     # GitHub expands this inside any string, however it is quoted.
     if "${{" in source or not source.isprintable():
         raise InputError(
@@ -32,7 +38,7 @@ def render(source: str) -> dict[str, str]:
     # Prefixed, since many repositories have a release.yml of their own.
     return {
         f"{WORKFLOWS}splitwheel-{name}": templates.get_template(f"{name}.jinja").render(
-            source=quoted
+            source=quoted, stages=list(stages)
         )
         for name in _WORKFLOWS
     }

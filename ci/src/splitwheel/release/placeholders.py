@@ -15,7 +15,8 @@ VERSION = "0.0.0.dev0"  # the lowest there is, so that it never hides a release
 def names_of(project: Project) -> list[str]:
     """Library names first: whoever held one of those would supply the thin wheel's users."""
     matrix = builds.matrix(project)
-    names = [build.distribution for build in matrix] + [build.thin_distribution for build in matrix]
+    names = [build.distribution for build in matrix]
+    names += [build.thin_distribution for build in matrix if project.has_thin]
     return list(dict.fromkeys(map(canonicalize_name, names)))
 
 

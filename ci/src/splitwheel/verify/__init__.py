@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -12,6 +13,7 @@ from packaging.version import Version
 from splitwheel import cache, process
 from splitwheel.errors import InputError
 from splitwheel.progress import SILENT, Progress
+from splitwheel.shelf import Shelf
 from splitwheel.verify import checks, hosts, pairs
 from splitwheel.verify.downloads import Downloads
 from splitwheel.verify.environment import Session
@@ -29,22 +31,35 @@ def verify(
     pythons: Sequence[process.Argument] = (),
     progress: Progress = SILENT,
     options: Options | None = None,
-    project: Project | None = None,
+    shelf: Shelf | None = None,
 ) -> Report:
     """Do every run for the pairs that `wheels` make, on each of `pythons` too.
 
-    The settings of `project` apply if the pairs are its own.
+    `shelf` has the wheels that they need, and the projects whose settings apply to their own.
     """
     found, ignored = pairs.find(wheels)
-    options = options or Options()
-    if project and any(project.package_of(pair.library.name) for pair in found):
-        options = options.over(project)
-    runs = _perform(found, sys.executable, pythons, progress, options, provision=True)
+    shelf = replace(shelf or Shelf())
+    needed = {need["distribution"] for pair in found for need in pair.manifest.get("needs", ())}
+    shelf.add([wheel.path for wheel in ignored if wheel.name in needed])
+    shelf.add([wheel.path for pair in found for wheel in pair.wheels])
+    ignored = [wheel for wheel in ignored if wheel.name not in needed]
+
+    def owner(pair: Pair) -> Project | None:
+        return shelf.workspace.project_of(pair.library.name) if shelf.workspace else None
+
+    runs = []
+    for project in (*(shelf.workspace.projects if shelf.workspace else ()), None):
+        if own := [pair for pair in found if owner(pair) is project]:
+            chosen = (options or Options()).over(project)
+            runs += _perform(own, sys.executable, pythons, progress, chosen, shelf, provision=True)
     return Report(runs, ignored)
 
 
 def check_wheels(
-    wheels: Sequence[Path], python: process.Argument, progress: Progress = SILENT
+    wheels: Sequence[Path],
+    python: process.Argument,
+    progress: Progress = SILENT,
+    needed: Sequence[Path] = (),
 ) -> Report:
     """Do the runs that need only `python`, for a pair or a library wheel of this platform."""
     found, ignored = pairs.find(wheels, library_alone=True)
@@ -54,7 +69,8 @@ def check_wheels(
                 f"{pair.library.path.name} is not for this machine.",
                 "To run it under emulation: splitwheel verify DIR",
             )
-    return Report(_perform(found, python, (), progress, Options(), provision=False), ignored)
+    runs = _perform(found, python, (), progress, Options(), Shelf([*needed]), provision=False)
+    return Report(runs, ignored)
 
 
 def _perform(
@@ -63,13 +79,14 @@ def _perform(
     more_pythons: Sequence[process.Argument],
     progress: Progress,
     options: Options,
+    shelf: Shelf,
     *,
     provision: bool,
 ) -> list[Run]:
     usual, more = hosts.native(python), hosts.chosen(more_pythons, progress)
     # In the cache rather than /tmp, so that uv can link NVIDIA's large files instead of copying.
     with cache.scratch("verify") as folder:
-        session = Session(folder, found, options, Downloads(progress))
+        session = Session(folder, found, options, Downloads(progress), shelf)
         schedule = Schedule(
             usual,
             more,

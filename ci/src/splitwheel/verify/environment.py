@@ -4,7 +4,7 @@ import importlib.metadata
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -13,6 +13,7 @@ from splitwheel import installer, process
 from splitwheel import wheels as relations
 from splitwheel.errors import CommandError, SplitwheelError
 from splitwheel.formats.wheel import Wheel
+from splitwheel.shelf import Shelf
 from splitwheel.verify.downloads import Downloads
 from splitwheel.verify.hosts import Host
 from splitwheel.verify.options import Options
@@ -28,6 +29,7 @@ class Session:
     pairs: Sequence[Pair]  # one may depend on another
     options: Options
     downloads: Downloads
+    shelf: Shelf = field(default_factory=Shelf)  # further wheels that no index is asked for
     index_is_down: bool = False
 
 
@@ -50,6 +52,15 @@ class Environment:
             for other in (*here, *usable, pair)
             for wheel in other.wheels
         }
+        required = [
+            declared.requirement
+            for wheel in pair.wheels
+            for declared in relations.requirements(wheel, pair.platform.os_arch)
+            if declared.extra is None and declared.name not in (*files, *pair.left_out)
+        ]
+        at_hand = replace(session.shelf, python=host.release).bindings(required, pair.platform)
+        files = {name: file.as_uri() for name, file in at_hand.items()} | files
+        self._at_hand = set(at_hand)
         self._constraints = self.folder / "constraints.txt"
         lines = [f"{name} @ {uri}\n" for name, uri in files.items()]
         self._constraints.write_text("".join(lines), encoding="utf-8")
@@ -68,6 +79,7 @@ class Environment:
         choices = [
             # As URIs, because uv splits this option's value at spaces.
             *(f"--constraints={file.absolute().as_uri()}" for file in constraints),
+            *(f"--find-links={folder.as_uri()}" for folder in self._session.shelf.folders),
             *("--no-sources", "--resolution", "lowest-direct" if self.lowest else "highest"),
             *(("--excludes", self._excludes.as_uri()) if self.pair.left_out else ()),
             # NVIDIA's source distributions are placeholders that download a wheel.
@@ -93,6 +105,7 @@ class Environment:
     def _of_others(self, extras: Sequence[str]) -> list[str]:
         """What the pair requires of the index, with the markers that hold here taken off."""
         ours = {wheel.name for pair in self._session.pairs for wheel in pair.wheels}
+        ours |= self._at_hand
         return [
             str(declared.requirement).partition(";")[0]
             for wheel in self.pair.wheels

@@ -15,12 +15,13 @@ from packaging.utils import canonicalize_name
 
 from splitwheel import cache, installer, process
 from splitwheel import wheels as relations
-from splitwheel.errors import CommandError, InputError, SplitwheelError
+from splitwheel.errors import CommandError, SplitwheelError
 from splitwheel.formats.wheel import Wheel
 from splitwheel.progress import Progress
+from splitwheel.shelf import Shelf
 from splitwheel.verify import checks, gpu, hosts, origins
-from splitwheel_backend.model import names
-from splitwheel_backend.model.projects import Project
+from splitwheel_backend.model import names, needs
+from splitwheel_backend.model.projects import Workspace
 
 _PROBE = Path(__file__).with_name("ordinary_probe.py")
 _NOT_FOR_USERS = re.compile(r"(tests?|docs?|examples|benchmarks|scripts|src|setup|conftest)(\.|$)")
@@ -45,13 +46,11 @@ def verify(
     wanted: Sequence[Requirement | Wheel],
     pythons: Sequence[process.Argument],
     find_links: Sequence[Path],
-    project: Project | None,
+    project: Workspace | None,
     progress: Progress,
 ) -> list[Outcome]:
     """Each of `wanted` alone, on each of `pythons` or else on this one."""
-    for folder in find_links:
-        if not folder.is_dir():
-            raise InputError(f"{folder} is not a folder.", "Give --find-links a folder of wheels.")
+    shelf = Shelf.of(find_links)
     interpreters = hosts.chosen(pythons or [sys.executable], progress)
     files = {item.name: item.path.absolute().as_uri() for item in wanted if isinstance(item, Wheel)}
     parent = cache.root() / "verify"
@@ -65,17 +64,25 @@ def verify(
         )
         requirement = Requirement(item.name) if isinstance(item, Wheel) else item
         for host in interpreters:
+            shelf.python = host.release
+            asked = (
+                needs.that_apply(item.requirements, host.platform.os_arch)
+                if isinstance(item, Wheel)
+                else [item]
+            )
+            at_hand = shelf.bindings(
+                [r for r in asked if needs.name_of(r) not in bound], host.platform
+            )
+            uris = {name: file.as_uri() for name, file in at_hand.items()} | bound
             outcomes.append(outcome := Outcome(title, host.version))
             with (
                 progress.step(f"Verifying {title} on Python {host.version}"),
                 tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as name,
             ):
                 scratch = Path(name)
-                (scratch / "bound.txt").write_text(
-                    "".join(f"{n} @ {u}\n" for n, u in bound.items())
-                )
+                (scratch / "bound.txt").write_text("".join(f"{n} @ {u}\n" for n, u in uris.items()))
                 (scratch / "never.txt").write_text(
-                    "\n".join(relations.own_names(project) - {*bound})
+                    "\n".join(relations.own_names(project) - {*uris})
                 )
                 options = [
                     *("--constraints", (scratch / "bound.txt").as_uri()),

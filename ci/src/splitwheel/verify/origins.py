@@ -85,6 +85,8 @@ def _duplicates(
 ) -> Iterator[str]:
     pair = environment.pair
     preloaded = [entry["name"] for entry in pair.manifest["nvidia"]]
+    for need in pair.manifest.get("needs", ()):
+        preloaded += [library["name"] for library in need["libraries"]]
     listed = set(map(names.identity, (*pair.provider.libraries, *preloaded)))
     copies = defaultdict(list)
     for library in loaded:

@@ -32,7 +32,7 @@ class Pair:
     platform: Platform
     library: Wheel
     manifest: Manifest
-    thin: Wheel | None  # None when a library wheel is checked alone
+    thin: Wheel | None  # None when a library wheel is checked alone, or has none
     # In the one-name layout, the other variants' pairs that are installed with this one.
     beside: tuple["Pair", ...] = ()
 
@@ -125,10 +125,11 @@ class Pair:
 
     @cached_property
     def needed(self) -> list[str]:
-        """The libraries that the manifest's libraries link."""
+        """The libraries that the manifest's libraries link, and those of the wheels beneath."""
         if self.platform.system == "darwin":
             return []
-        found: set[str] = set()
+        beneath = (item for need in self.manifest.get("needs", ()) for item in need["libraries"])
+        found = {name for library in beneath for name in library["needed"]}
         with self.library.open() as archive:
             for entry in self.manifest["libraries"]:
                 # One that is missing or damaged fails its run, with the loader's own words.
@@ -216,7 +217,7 @@ def _pairs(
     _one_for_each_abi(library.name, platform, wheels)
     thin_name = canonicalize_name(manifest["thin"]["distribution"])
     thins = _one_for_each_abi(thin_name, platform, wheels)
-    if not thins and not library_alone:
+    if not thins and not library_alone and manifest.get("has_thin", True):
         raise InputError(
             f"{library.path.name} has no thin wheel: there is no {thin_name} for {platform.name}.",
             _REBUILD,

@@ -13,8 +13,8 @@ from packaging.requirements import Requirement
 
 from splitwheel_backend.install import resources
 from splitwheel_backend.runtime import _system
-from splitwheel_backend.runtime._doctor import gpu, inventory
-from splitwheel_backend.runtime._explain import symbols
+from splitwheel_backend.runtime._doctor import gpu
+from splitwheel_backend.runtime._explain import symbols, versions
 from support import ROOT, download, run
 from support.loading import CUDART
 
@@ -125,7 +125,7 @@ VERSIONS = st.lists(st.integers(0, 3), min_size=1, max_size=4).map(lambda v: "."
 def test_bounds_agree_with_packaging(version, bounds):
     requirement = "wheel-cu12" + ",".join(sign + bound for sign, bound in bounds)
     expected = Requirement(requirement).specifier.contains(version)
-    assert inventory.satisfies(version, requirement) == expected
+    assert versions.satisfies(version, requirement) == expected
 
 
 def test_the_runtime_in_a_wheel_imports_only_itself_and_the_standard_library():

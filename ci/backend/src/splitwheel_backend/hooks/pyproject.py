@@ -6,12 +6,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from splitwheel_backend.install import plan, resources
+from splitwheel_backend.install import lower, plan, resources
 from splitwheel_backend.model import adopted, requirements
 from splitwheel_backend.model.builds import LIBRARY_DEFINES, Build, LibraryBuild, ThinBuild
 from splitwheel_backend.model.errors import InputError
 from splitwheel_backend.model.job import Job
 from splitwheel_backend.model.manifest import SCHEMA, Manifest, VariantEntry
+from splitwheel_backend.model.providers import WheelProvider
 from splitwheel_backend.model.requirements import Required
 from splitwheel_backend.model.settings import Defines
 
@@ -34,16 +35,19 @@ def complete(document: Table, build: Build, job: Job) -> dict[str, str]:
 
     scikit_build = document["tool"].setdefault("scikit-build", {})
     scikit_build.setdefault("wheel", {}).setdefault("reproducible", True)
-    defines: Defines = {"SPLITWHEEL_VARIANT": library.variant.name}
-    variables: dict[str, str] = {}
+    # There are no sites yet while plain pip asks what to install.
+    needed = lower.read(library.needs, job.sites, library.platform.os_arch) if job.sites else []
+    defines: Defines = {"SPLITWHEEL_VARIANT": library.variant.name, **lower.cmake_defines(needed)}
+    variables = lower.environment(needed, dict(os.environ))
     if isinstance(build, LibraryBuild):
         required = requirements.required_providers(build)
         metadata.setdefault("dependencies", []).extend(build.dependencies)
+        metadata["dependencies"] += [provider.requirement for provider in needed]
         _lay_out_library(metadata, scikit_build["wheel"], build)
-        defines |= _library_defines(build, required)
+        defines |= _library_defines(build, required, needed)
         flags = [os.environ.get("CUDAFLAGS", ""), *build.variant.compression_flags]
         variables["CUDAFLAGS"] = " ".join(flags).strip()
-        variables[plan.VARIABLE] = json.dumps(_plan(build, required))
+        variables[plan.VARIABLE] = json.dumps(_plan(build, required, needed))
     else:
         _pin_library(metadata, library)
         _add_loader(scikit_build, build)
@@ -83,19 +87,21 @@ def _lay_out_library(metadata: Table, wheel: Table, build: LibraryBuild) -> None
     entry_points.setdefault("pkg_config", {build.project.thin.name: f"{module}.lib.pkgconfig"})
 
 
-def _library_defines(build: LibraryBuild, required: list[Required]) -> Defines:
+def _library_defines(
+    build: LibraryBuild, required: list[Required], needed: list[WheelProvider]
+) -> Defines:
     defines = LIBRARY_DEFINES | _INSTALL_STEP
     if build.variant.architectures:
         defines["CMAKE_CUDA_ARCHITECTURES"] = ";".join(build.variant.architectures)
     # For a library that opens another by its path: each provider's folder, from the prefix.
-    for provider in (item.provider for item in required):
+    for provider in (*(item.provider for item in required), *(n for n in needed if n.folder)):
         defines[f"SPLITWHEEL_PROVIDER_{provider.name}"] = f"../{provider.folder}"
     if build.project.is_adopted:
         defines |= adopted.identity_defines(build.project.thin.name)
     return defines | build.cmake_defines
 
 
-def _plan(build: LibraryBuild, required: list[Required]) -> plan.Plan:
+def _plan(build: LibraryBuild, required: list[Required], needed: list[WheelProvider]) -> plan.Plan:
     project = build.project
     known = project.variants_on(build.platform.name)
     variants = {
@@ -119,11 +125,15 @@ def _plan(build: LibraryBuild, required: list[Required]) -> plan.Plan:
         pkgconfig_dir=None,
         nvidia=[],
         chooser=build.package.module if project.has_one_name else None,
+        needs=[],
+        has_thin=project.has_thin,
     )
     return plan.Plan(
         system=build.platform.system,
         providers=list(map(_supplied, required)),
+        lower=[plan.Lower(site=provider.site, entry=provider.entry()) for provider in needed],
         load_at_import=build.load_at_import,
+        headers_only=project.settings.headers_only,
         manifest=manifest,
     )
 

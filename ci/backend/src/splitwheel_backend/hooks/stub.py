@@ -48,7 +48,7 @@ def requirements(library: LibraryBuild, scratch: Path) -> list[str]:
     """What building the library takes, and the thin package does not require already."""
     thin = lists.of(ThinBuild(library, library.python)).backend
     static = [text for text in lists.of(library).backend if text not in thin]
-    return [*static, *_call(library, "get_requires_for_build_wheel", scratch)]
+    return [*static, *call(library, "get_requires_for_build_wheel", scratch)]
 
 
 def with_library(job: Job, library: LibraryBuild, scratch: Path) -> Job:
@@ -68,28 +68,35 @@ def wheel_of(library: LibraryBuild, scratch: Path) -> tuple[Path, bool]:
     """A library wheel, and whether it is a stub."""
     if library.platform.system == "linux" and (stub := _stub(library, scratch)):
         return scratch / stub, True
+    return whole(library, scratch), False
+
+
+def whole(library: LibraryBuild, scratch: Path) -> Path:
     settings = {"build-dir": str(scratch / "whole")}
-    return scratch / _call(library, "build_wheel", scratch, str(scratch), settings), False
+    return scratch / str(call(library, "build_wheel", scratch, str(scratch), settings))
 
 
 def _stub(library: LibraryBuild, scratch: Path) -> str | None:
     """None for a project that needs its real code, as when it installs a static library."""
     settings = {"build-dir": str(scratch / "stub"), "cmake.define.SPLITWHEEL_LINK_STUB": "ON"}
     try:
-        return str(_call(library, "build_wheel", scratch, str(scratch), settings, quiet=True))
+        return str(call(library, "build_wheel", scratch, str(scratch), settings, quiet=True))
     except SplitwheelError:
         print(f"{library.package.name} cannot be built as a stub, so it is built in full.")
         return None
 
 
-def _call(
+def call(
     library: LibraryBuild, hook: str, scratch: Path, *arguments: object, quiet: bool = False
 ) -> Any:
     """Call one of our hooks for the library package, in a process of its own as PEP 517 wants."""
     answer = scratch / "answer.json"
     command = [sys.executable, "-c", _CALL_HOOK, str(resources.BACKEND.parent), hook]
     command += [json.dumps(arguments), str(answer)]
-    if subprocess.run(command, cwd=library.package.folder, capture_output=quiet).returncode != 0:
+    # It may be a lower project's, whose variant need not be the one that was asked for.
+    environment = os.environ | {"SPLITWHEEL_VARIANT": library.variant.name}
+    folder = library.package.folder
+    if subprocess.run(command, cwd=folder, env=environment, capture_output=quiet).returncode != 0:
         raise SplitwheelError(
             f"{library.distribution}, which this package links, could not be built.",
             "The cause is above.",

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from splitwheel_backend.install import binaries
+from splitwheel_backend.install.plan import Lower
 from splitwheel_backend.model.errors import SplitwheelError
 
 _PACKAGE = re.compile(r"(.+?)(?:Config|-config)\.cmake|Find(.+)\.cmake")
@@ -24,19 +25,25 @@ _find_package("${PACKAGE}" CONFIG REQUIRED PATHS "${FOLDER}" NO_DEFAULT_PATH)
 """
 
 
-def of(prefix: Path, cmake: str) -> list[str]:
-    """Those that the wheel's packages require and that it does not hold."""
+def of(prefix: Path, cmake: str, lower: list[Lower]) -> list[str]:
+    """Those that the wheel's packages require, and that neither it nor a wheel beneath holds."""
     texts = {file: file.read_bytes().lower() for file in prefix.rglob("*.cmake")}
     if not any(b"find_dependency" in text or b"find_package" in text for text in texts.values()):
         return []
     matches = {file: match for file in texts if (match := _PACKAGE.fullmatch(file.name))}
     shipped = {(match[1] or match[2]).lower() for match in matches.values()}
+    for item in lower:
+        beneath = (Path(item["site"], folder) for folder in item["entry"]["cmake_dirs"])
+        held = (_PACKAGE.fullmatch(file.name) for folder in beneath for file in folder.iterdir())
+        shipped.update((match[1] or match[2]).lower() for match in held if match)
+    prefixes = ";".join(f"{item['site']}/{item['entry']['prefix']}" for item in lower)
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "CMakeLists.txt").write_text(_PROBE, encoding="utf-8")
         (needs := Path(scratch, "needs")).touch()
         for file, match in matches.items():
             if match[1]:
                 defines = [f"-DPACKAGE={match[1]}", f"-DFOLDER={file.parent.as_posix()}"]
+                defines.append(f"-DCMAKE_PREFIX_PATH={prefixes}")
                 # It may stumble over the targets that those searches would have made.
                 with suppress(SplitwheelError):
                     build = tempfile.mkdtemp(dir=scratch)

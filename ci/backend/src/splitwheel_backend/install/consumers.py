@@ -4,12 +4,14 @@ import os
 import re
 import shutil
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.version import Version
 
-from splitwheel_backend.install import binaries
+from splitwheel_backend.install import binaries, chain
+from splitwheel_backend.model.manifest import NeedEntry
 
 _MARK = "# Added for the wheel, which has no unversioned links for find_library to find.\n"
 
@@ -17,9 +19,11 @@ _CONFIG = """\
 get_filename_component(_prefix "${{CMAKE_CURRENT_LIST_DIR}}/../../.." ABSOLUTE)
 if(NOT TARGET {name}::{name})
   add_library({name}::{name} INTERFACE IMPORTED)
-  if(EXISTS "${{_prefix}}/include")
-    target_include_directories({name}::{name} INTERFACE "${{_prefix}}/include")
-  endif()
+  foreach(_folder IN ITEMS {includes})
+    if(EXISTS "${{_folder}}")
+      target_include_directories({name}::{name} INTERFACE "${{_folder}}")
+    endif()
+  endforeach()
   target_link_libraries({name}::{name} INTERFACE {files})
 endif()
 unset(_prefix)
@@ -29,13 +33,14 @@ _SEARCH_PATH = """
 # Added for the wheel, whose folder an installed program or shared library would not search. What
 # goes into another wheel must not name it: modules, and the libraries that scikit-build builds.
 if(NOT {name}_NO_RPATH AND NOT CMAKE_SKIP_RPATH AND NOT CMAKE_SKIP_INSTALL_RPATH)
-  get_filename_component(_wheel_folder "${{CMAKE_CURRENT_LIST_DIR}}/{folder}" ABSOLUTE)
+  get_filename_component(_wheel_folder "{folder}" ABSOLUTE)
   set(_wheel_types "EXECUTABLE")
   if(NOT SKBUILD)
     string(APPEND _wheel_types "$<SEMICOLON>SHARED_LIBRARY")
   endif()
   set(_wheel_wanted "$<IN_LIST:$<TARGET_PROPERTY:TYPE>,${{_wheel_types}}>")
-  set(_wheel_option "$<${{_wheel_wanted}}:$<HOST_LINK:LINKER:-rpath,${{_wheel_folder}}>>")
+  # A plain comma would make two options, of which CMake drops a repeated one.
+  set(_wheel_option "$<${{_wheel_wanted}}:$<HOST_LINK:LINKER:-rpath$<COMMA>${{_wheel_folder}}>>")
   if(CMAKE_PROJECT_NAME STREQUAL "MesonTemp") # Meson understands only plain options.
     set(_wheel_option "-Wl,-rpath,${{_wheel_folder}}")
   endif()
@@ -59,7 +64,7 @@ prefix=${{pcfiledir}}/../..
 Name: {name}
 Description: {name}, from its wheel
 Version: {version}
-Cflags: -I${{prefix}}/include
+Cflags: {includes}
 Libs: -L${{prefix}}/lib {flags}
 """
 
@@ -72,6 +77,8 @@ class Tree:
     version: str
     links: dict[Path, Path]  # each library, in dependency order, and the file to link it by
     on_demand: set[str]  # by file name; the files that we write do not link these
+    needs: Sequence[NeedEntry] = ()
+    sites: Sequence[str] = ()  # where the build has those installed
 
     @property
     def link_order(self) -> list[Path]:
@@ -97,17 +104,22 @@ def fix_cmake(tree: Tree, renamed: dict[str, str], cmake: str) -> Path:
             text = f"{_MARK}list(PREPEND {listed})\n{text}\nlist(REMOVE_ITEM {listed})\n"
         _write(file, text)
 
-    folders = {
-        file.parent
-        for file in tree.prefix.rglob("*.cmake")
-        if re.search(r"(-c|C)onfig$", file.stem)
-    }
-    if folders:
+    configs = [f for f in tree.prefix.rglob("*.cmake") if re.search(r"(-c|C)onfig$", f.stem)]
+    if folders := {file.parent for file in configs}:
         _add_search_paths(tree)
+        for file in configs:
+            if chain.MARK not in (text := _read(file)):
+                _write(file, _prologue(tree, file.parent) + text)
         return folders.pop() if len(folders) == 1 else tree.prefix
     folder = tree.prefix / "lib" / "cmake" / tree.name
     files = [f'"${{_prefix}}/{tree.relative(link)}"' for link in tree.link_order]
-    config = _CONFIG.format(name=tree.name, files=" ".join(files))
+    includes = ['"${_prefix}/include"']
+    # The project does not say what its headers expose, so its consumers get all that it needs.
+    for need in reversed(tree.needs):
+        files += [f'"{chain.site_of(need)}/{link}"' for link in chain.link_files(need)]
+        includes.append(f'"{chain.site_of(need)}/{need["prefix"]}/include"')
+    config = _prologue(tree, folder)
+    config += _CONFIG.format(name=tree.name, includes=" ".join(includes), files=" ".join(files))
     config += _search_path(tree, folder, [f"{tree.name}::{tree.name}"])
     _write(folder / f"{tree.name}Config.cmake", config)
     with tempfile.TemporaryDirectory() as scratch:
@@ -118,21 +130,33 @@ def fix_cmake(tree: Tree, renamed: dict[str, str], cmake: str) -> Path:
     return folder
 
 
+def _prologue(tree: Tree, here: Path) -> str:
+    site = Path(os.path.relpath(tree.prefix.parent, here)).as_posix()
+    return chain.prologue(tree.needs, site) if tree.needs else ""
+
+
 def _add_search_paths(tree: Tree) -> None:
     """To the targets that install(EXPORT) wrote, unless the project sees to that itself."""
     texts = {file: _read(file) for file in tree.prefix.rglob("*.cmake")}
     if any("-rpath" in text for text in texts.values()):
         return
+    kind = "SHARED" if tree.links else "INTERFACE"  # headers alone still link what they need
     for file, text in texts.items():
-        if targets := re.findall(r"^add_library\((\S+) SHARED IMPORTED\)", text, re.MULTILINE):
+        if targets := re.findall(rf"^add_library\((\S+) {kind} IMPORTED\)", text, re.MULTILINE):
             _write(file, text + _search_path(tree, file.parent, targets))
 
 
 def _search_path(tree: Tree, here: Path, targets: list[str]) -> str:
     if tree.system == "win32":
         return ""
-    folder = Path(os.path.relpath(tree.prefix / "lib", here)).as_posix()
-    return _SEARCH_PATH.format(name=tree.name, folder=folder, targets=" ".join(targets))
+    own = Path(os.path.relpath(tree.prefix / "lib", here)).as_posix()
+    folders = [f"${{CMAKE_CURRENT_LIST_DIR}}/{own}"] if tree.links else []
+    for need in tree.needs:
+        folders += [f"{chain.site_of(need)}/{folder}" for folder in chain.library_folders(need)]
+    return "".join(
+        _SEARCH_PATH.format(name=tree.name, folder=folder, targets=" ".join(targets))
+        for folder in folders
+    )
 
 
 def fix_pkgconfig(tree: Tree) -> Path:
@@ -142,9 +166,16 @@ def fix_pkgconfig(tree: Tree) -> Path:
     for file in list(tree.prefix.glob("share/pkgconfig/*.pc")):
         shutil.move(file, folder / file.name)
     flags = {f"-l{binaries.split_name(link)[0]}": link for link in reversed(tree.links.values())}
+    beneath: list[str] = []
     if not any(folder.glob("*.pc")):
         linked = " ".join(flag for flag, link in flags.items() if link in tree.link_order)
-        text = _PC.format(name=tree.name, version=tree.version, flags=linked)
+        includes = "-I${prefix}/include"
+        for need in reversed(tree.needs):
+            includes += f" -I${{prefix}}/../{need['prefix']}/include"
+            beneath += [f"${{prefix}}/../{link}" for link in chain.link_files(need)]
+            for place in chain.library_folders(need) if tree.system != "win32" else ():
+                beneath.append(f"-Wl,-rpath,${{prefix}}/../{place}")
+        text = _PC.format(name=tree.name, version=tree.version, includes=includes, flags=linked)
         _write(folder / f"{tree.name}.pc", text)
 
     def by_file(match: re.Match[str]) -> str:
@@ -159,7 +190,7 @@ def fix_pkgconfig(tree: Tree) -> Path:
         ]
         if " ".join(words) != match[0] and "-rpath" not in match[0]:
             words += [apart, "-Wl,-rpath,${pcfiledir}/.."]
-        return " ".join(words)
+        return " ".join([*words, *(f"{apart} {flag}" for flag in beneath)])
 
     for file in folder.glob("*.pc"):
         text = _read(file)
@@ -178,7 +209,10 @@ def fix_pkgconfig(tree: Tree) -> Path:
 def _relocate(text: str, tree: Tree, file: Path, here: str) -> str:
     up = Path(os.path.relpath(tree.prefix, file.parent)).as_posix()
     text = text.replace(tree.prefix.as_posix(), f"{here}/{up}")
-    return re.sub(r"(\}(?:/\.\.)*)/lib64\b", r"\1/lib", text)
+    text = re.sub(r"(\}(?:/\.\.)*)/lib64\b", r"\1/lib", text)
+    for site in tree.sites:
+        text = text.replace(f"{site}/", f"{here}/{up}/../")
+    return text
 
 
 def _read(file: Path) -> str:

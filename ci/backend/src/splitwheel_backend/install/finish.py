@@ -15,11 +15,12 @@ from splitwheel_backend.install import (
     on_demand,
     resources,
     search_paths,
+    second_copies,
     stack,
 )
 from splitwheel_backend.install.binaries import Linked
 from splitwheel_backend.install.buildtree import BuildTree
-from splitwheel_backend.install.plan import FILE, Plan, preloads
+from splitwheel_backend.install.plan import FILE, Plan, needs, preloads
 from splitwheel_backend.model import manifest, names
 from splitwheel_backend.model.errors import SplitwheelError, exit_with_message
 
@@ -33,23 +34,27 @@ def finish(prefix: Path, plan: Plan, cmake: str, build: BuildTree) -> None:
     found = [binary for file in links.files(prefix) if (binary := binaries.read(file, system))]
     libraries = [item for item in found if _is_library(item, prefix, plan)]
     libraries = _main_one_last(_in_dependency_order(libraries), plan["manifest"]["thin"]["name"])
-    if not libraries:
+    if not libraries and not plan["headers_only"]:
         raise SplitwheelError(
             "The project installed no shared library into lib/ or bin/.",
             "Set its option for shared libraries in tool.splitwheel.cmake-defines, "
             "and check that it has install() rules.",
         )
+    if not links.files(prefix):
+        raise SplitwheelError("The project installed nothing.", "Give its headers install() rules.")
+    second_copies.refuse(found, plan["lower"], build)
+    linked = {name for binary in found for name in binary.needed}
+    lower = plan["manifest"]["needs"] = needs(plan["lower"], linked)
     for binary in found:
-        folders = search_paths.folders(binary, found, plan["providers"], prefix)
+        folders = search_paths.folders(binary, found, plan["providers"], lower, prefix)
         binaries.set_search_path(binary, folders, system)
         stack.clear_unless_needed(binary, build)
 
     waiting = on_demand.choose(libraries, plan["load_at_import"])
     to_link = {library.path: _link_file(library, prefix, system) for library in libraries}
     document = plan["manifest"]
-    tree = consumers.Tree(
-        prefix, system, document["thin"]["name"], document["version"], to_link, waiting
-    )
+    name, sites = document["thin"]["name"], sorted({item["site"] for item in plan["lower"]})
+    tree = consumers.Tree(prefix, system, name, document["version"], to_link, waiting, lower, sites)
     document["libraries"] = [
         {
             "name": library.path.name,
@@ -65,9 +70,8 @@ def finish(prefix: Path, plan: Plan, cmake: str, build: BuildTree) -> None:
     ]
     renamed = {old.name: new.name for old, new in gone.items() if old.name != new.name}
     document["cmake_dir"] = tree.relative(consumers.fix_cmake(tree, renamed, cmake))
-    document["cmake_needs"] = cmake_needs.of(prefix, cmake)
+    document["cmake_needs"] = cmake_needs.of(prefix, cmake, plan["lower"])
     document["pkgconfig_dir"] = tree.relative(consumers.fix_pkgconfig(tree))
-    linked = {name for binary in found for name in binary.needed}
     document["nvidia"] = preloads(plan["providers"], linked)
     _write_package(prefix, document)
 

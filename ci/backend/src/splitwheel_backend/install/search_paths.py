@@ -6,12 +6,17 @@ from pathlib import Path
 
 from splitwheel_backend.install.binaries import Linked
 from splitwheel_backend.install.plan import Supplied
+from splitwheel_backend.model.manifest import NeedEntry
 
 _ORIGIN = re.compile(r"(\$ORIGIN|\$\{ORIGIN\}|@loader_path)(?=/|$)")
 
 
 def folders(
-    binary: Linked, found: list[Linked], providers: list[Supplied], prefix: Path
+    binary: Linked,
+    found: list[Linked],
+    providers: list[Supplied],
+    needs: list[NeedEntry],
+    prefix: Path,
 ) -> list[Path]:
     """The project's own choice first, then all that the binary needs or may open."""
     wanted = _kept(binary, prefix)
@@ -24,6 +29,9 @@ def folders(
         opened_by_name = linked.isdisjoint(provider["libraries"])
         if opened_by_name or not set(binary.needed).isdisjoint(provider["libraries"]):
             wanted.append(prefix.parent / provider["folder"])
+    for library in (library for need in needs for library in need["libraries"]):
+        # All of them: a wheel further down may count on its Python loader to find its own.
+        wanted.append((prefix.parent / library["path"]).parent)
     return wanted
 
 

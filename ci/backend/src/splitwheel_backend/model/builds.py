@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from splitwheel_backend.model import names, pythons
+from packaging.requirements import Requirement
+
+from splitwheel_backend.model import names, needs, pythons
 from splitwheel_backend.model.errors import InputError
 from splitwheel_backend.model.platforms import PLATFORMS, Platform
 from splitwheel_backend.model.projects import Package, Project
@@ -72,6 +74,11 @@ class LibraryBuild:
         return settings.load_at_import + settings.variants[self.variant.name].load_at_import
 
     @property
+    def needs(self) -> list[Requirement]:
+        """The library wheels that it stands on, on its platform."""
+        return needs.that_apply(self.project.needs_of(self.variant.name), self.platform.os_arch)
+
+    @property
     def dependencies(self) -> list[str]:
         """Those in [tool.splitwheel]. `requirements.of` has them all."""
         return self.project.settings.variants[self.variant.name].dependencies
@@ -88,6 +95,8 @@ class LibraryBuild:
     @property
     def thin_builds(self) -> list["ThinBuild"]:
         """One for each ABI. Where the running interpreter gives that ABI, no other is fetched."""
+        if not self.project.has_thin:
+            return []
         by_abi: dict[str, ThinBuild] = {}
         for python in self.pythons:
             by_abi.setdefault((thin := ThinBuild(self, python)).abi, thin)

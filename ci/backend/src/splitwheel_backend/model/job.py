@@ -29,6 +29,7 @@ class Job:
     environment: dict[str, str] = field(default_factory=dict)
     defines: dict[str, str] = field(default_factory=dict)  # for CMake
     build_dir: str = ""
+    sites: list[str] = field(default_factory=list)  # where the needed wheels are installed
 
 
 def write(job: Job, root: Path, schema: int = SCHEMA) -> None:

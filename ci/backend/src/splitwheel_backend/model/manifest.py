@@ -32,6 +32,29 @@ class NvidiaEntry(TypedDict):
     )  # how the names start of the files beside it that it opens; not in older wheels
 
 
+class NeededLibrary(TypedDict):
+    name: str
+    path: str  # like every path of a need, relative to an entry of the import path
+    link: str | None
+    needed: list[str]  # what it links
+    on_demand: bool
+
+
+class NeedEntry(TypedDict):
+    """A library wheel that this one stands on."""
+
+    distribution: str
+    version: str  # that it was built with
+    requirement: str
+    is_direct: bool  # False if it only comes with another
+    prefix: str
+    loader: str | None  # the module whose load_library() loads it; None: open its files
+    thin: str | None  # its thin distribution; None unless splitwheel built it
+    libraries: list[NeededLibrary]  # those to load first, in that order
+    cmake_dirs: list[str]
+    pkgconfig_dirs: list[str]
+
+
 class ThinEntry(TypedDict):
     name: str
     distribution: str
@@ -54,12 +77,15 @@ class Manifest(TypedDict):
     version_function: str | None  # const char *f(void), in the last library
     thin: ThinEntry
     variants: dict[str, VariantEntry]
-    libraries: list[LibraryEntry]  # in dependency order
+    libraries: list[LibraryEntry]  # in dependency order; none if it has only headers
     cmake_dir: str | None
     cmake_needs: list[str]  # other packages that find_package requires; older wheels lack it
     pkgconfig_dir: str | None
     nvidia: list[NvidiaEntry]  # in load order
     chooser: str | None  # in the one-name layout, the package that chooses; older wheels lack it
+    # Older wheels lack these two.
+    needs: list[NeedEntry]  # with those further down, in load order
+    has_thin: bool  # if not, `thin` holds only the names that it would have
 
 
 def render(manifest: Manifest) -> str:
@@ -99,7 +125,13 @@ def _texts(data: dict[str, Any]) -> list[object]:
     return [
         *(data[key] for key in ("name", "distribution", "version", "variant")),
         data["thin"]["distribution"],
-        data["libraries"][-1]["path"],
         *(library[key] for library in data["libraries"] for key in ("name", "path")),
         *(library["name"] for library in data["nvidia"]),
+        *(need["distribution"] for need in data.get("needs", ())),
+        *(
+            library[key]
+            for need in data.get("needs", ())
+            for library in need["libraries"]
+            for key in ("name", "path")
+        ),
     ]

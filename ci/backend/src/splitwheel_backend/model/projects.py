@@ -1,16 +1,28 @@
 """A project is a library package and its thin package. A workspace is a repository's projects."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any, Literal
 
 import pydantic
+from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
-from splitwheel_backend.model import adopted, files, names, pythons, settings, shapes, variants
+from splitwheel_backend.model import (
+    adopted,
+    files,
+    names,
+    needs,
+    pythons,
+    settings,
+    shapes,
+    variants,
+)
 from splitwheel_backend.model.errors import InputError
 from splitwheel_backend.model.pythons import Python
 from splitwheel_backend.model.settings import Settings
@@ -70,12 +82,29 @@ class Project:
     root: Path
     version: str  # empty where only the project's own backend knows it, until that has run
     library: Package
-    thin: Package
+    thin: Package  # without `has_thin`, only a name
     settings: Settings
 
     @property
     def packages(self) -> tuple[Package, ...]:
-        return self.library, self.thin
+        return (self.library, self.thin) if self.has_thin else (self.library,)
+
+    @property
+    def has_thin(self) -> bool:
+        return self.settings.thin is not False
+
+    @property
+    def folder(self) -> Path:
+        """The one that tells it from the other projects of its workspace."""
+        return self.root if self.has_one_name else self.library.folder
+
+    def needs_of(self, variant: str) -> list[Requirement]:
+        texts = (*self.settings.needs, *self.settings.variants[variant].needs)
+        return [needs.parse(text, variant) for text in texts]
+
+    @property
+    def needed_names(self) -> set[str]:
+        return {needs.name_of(n) for name in self.settings.variants for n in self.needs_of(name)}
 
     @property
     def is_adopted(self) -> bool:
@@ -111,7 +140,11 @@ class Project:
         """The files of the checkout that describe it, that of [tool.splitwheel] first."""
         if self.is_adopted:
             return [self.thin.file]
-        return [self.library.file, self.thin.file, self.root / VERSION, self.root / DEPENDENCIES]
+        return [
+            *(item.file for item in self.packages),
+            self.root / VERSION,
+            self.root / DEPENDENCIES,
+        ]
 
     def sdist_name(self, version: str) -> str:
         return f"{names.module_name(self.thin.normalised)}-{version}.tar.gz"
@@ -143,14 +176,20 @@ class Workspace:
     root: Path
     projects: tuple[Project, ...]  # in the order in which to build them
 
-    def project_at(self, folder: Path) -> Project:
-        """The only project, or else the one that has a package in or around `folder`."""
-        around = [
+    def project_of(self, distribution: str) -> Project | None:
+        return next((item for item in self.projects if item.package_of(distribution)), None)
+
+    def around(self, folder: Path) -> tuple[Project, ...]:
+        """Those that have a package in or around `folder`."""
+        return tuple(
             project
             for project in self.projects
             if any(folder.resolve().is_relative_to(item.folder) for item in project.packages)
-        ]
-        chosen, *others = around or self.projects
+        )
+
+    def project_at(self, folder: Path) -> Project:
+        """The only project, or else the one around `folder`."""
+        chosen, *others = self.around(folder) or self.projects
         if others:
             folders = ", ".join(project.library.folder.name for project in self.projects)
             raise InputError(
@@ -164,7 +203,38 @@ def find_root(start: Path) -> Path | None:
     """The nearest folder that was adopted, or has dependencies.yaml and a library package."""
     start = start.resolve()
     folders = (start, *start.parents)
-    return next((root for root in folders if is_adopted(root) or _library_files(root)), None)
+    return next((root for root in folders if is_root(root)), None)
+
+
+def is_root(folder: Path) -> bool:
+    return is_adopted(folder) or bool(_library_files(folder))
+
+
+def in_order(found: Sequence[Project]) -> tuple[Project, ...]:
+    """Each after the projects that it needs."""
+    owners: dict[str, Project] = {}
+    for project in found:
+        for package in project.packages:
+            if (first := owners.setdefault(package.normalised, project)) is not project:
+                raise InputError(
+                    f"{first.folder} and {project.folder} both have a package {package.name}.",
+                    "Rename one, or take it out of the repository.",
+                )
+    graph = {
+        project.library.normalised: [
+            other.library.normalised
+            for other in found
+            if any(map(other.package_of, project.needed_names))
+        ]
+        for project in found
+    }
+    try:
+        return tuple(owners[name] for name in TopologicalSorter(graph).static_order())
+    except CycleError as error:
+        raise InputError(
+            f"These projects need one another in a circle: {' -> '.join(error.args[1][::-1])}.",
+            "Correct their `needs`.",
+        ) from error
 
 
 def is_adopted(folder: Path) -> bool:
@@ -182,7 +252,7 @@ def find_workspace(start: Path, reader: files.Reader = files.read) -> Workspace 
             root, (adopted_project(root, files.toml(root / "pyproject.toml", reader)),)
         )
     libraries = [_package("library", file.parent, reader) for file in _library_files(root)]
-    return Workspace(root, tuple(_project(root, library, reader) for library in libraries))
+    return Workspace(root, in_order([_project(root, library, reader) for library in libraries]))
 
 
 def find(start: Path) -> Project | None:
@@ -208,6 +278,7 @@ def _library_files(root: Path) -> list[Path]:
     if not (root / DEPENDENCIES).is_file():
         return []
     candidates = sorted(root.glob("*/pyproject.toml"))
+    candidates = [file for file in candidates if not is_adopted(file.parent)]
     return [file for file in candidates if _TABLE.search(files.read(file).replace(b"\0", b""))]
 
 
@@ -227,13 +298,16 @@ def adopted_project(root: Path, pyproject: dict[str, Any]) -> Project:
 
 def _project(root: Path, library: Package, reader: files.Reader) -> Project:
     table = _settings(library.file, library.pyproject)
+    version = files.version(root / VERSION, reader)
+    if table.thin is False:
+        name = library.name.removeprefix("lib") or library.name
+        return Project(root, version, library, Package("thin", name, library.folder, {}), table)
     thin = (library.folder / (table.thin or "")).resolve()
     if thin == library.folder or not thin.is_relative_to(root) or not thin.is_dir():
         raise InputError(
             f"tool.splitwheel.thin is {table.thin!r}, which is no other folder inside {root}.",
             f"Give the thin package's folder, relative to {library.folder}.",
         )
-    version = files.version(root / VERSION, reader)
     return Project(root, version, library, _package("thin", thin, reader), table)
 
 

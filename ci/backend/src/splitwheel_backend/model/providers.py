@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 
 from splitwheel_backend.model import nvidia
 from splitwheel_backend.model.facts import NVIDIA
-from splitwheel_backend.model.manifest import Manifest
+from splitwheel_backend.model.manifest import Manifest, NeededLibrary, NeedEntry
 
 TOOLKIT: str = NVIDIA["toolkit"]["distribution"]
 COMPONENTS: tuple[str, ...] = tuple(NVIDIA["components"])
@@ -44,13 +44,41 @@ class NvidiaProvider(Provider):
     installs: tuple[str, ...]  # others that later releases of its wheel require
 
 
+@dataclass(frozen=True)
+class WheelProvider(Provider):
+    """A library wheel that a project needs, ours or anyone's, as a build finds it installed."""
+
+    site: str
+    version: str
+    requirement: str  # the pin
+    is_direct: bool  # False if it only comes with another
+    thin: str | None  # None unless splitwheel built it
+    files: tuple[NeededLibrary, ...]
+    cmake_packages: dict[str, str]  # the folder of each
+    pkgconfig_dirs: tuple[str, ...]
+
+    def entry(self) -> NeedEntry:
+        return NeedEntry(
+            distribution=self.distribution,
+            version=self.version,
+            requirement=self.requirement,
+            is_direct=self.is_direct,
+            prefix=self.prefix,
+            loader=self.loader,
+            thin=self.thin,
+            libraries=list(self.files),
+            cmake_dirs=sorted(set(self.cmake_packages.values())),
+            pkgconfig_dirs=list(self.pkgconfig_dirs),
+        )
+
+
 def of_manifest(manifest: Manifest) -> Provider:
     """A library wheel."""
     module, libraries = manifest["name"], manifest["libraries"]
     return Provider(
         name=module,
         distribution=manifest["distribution"],
-        folder=posixpath.dirname(f"{module}/{libraries[-1]['path']}"),
+        folder=posixpath.dirname(f"{module}/{libraries[-1]['path']}") if libraries else "",
         libraries=tuple(library["name"] for library in libraries),
         prefix=module,
         loader=module,

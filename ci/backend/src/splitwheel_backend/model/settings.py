@@ -7,7 +7,7 @@ import pydantic
 from packaging.version import Version
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, WithJsonSchema
 
-from splitwheel_backend.model import platforms, providers, pythons, variants
+from splitwheel_backend.model import needs, platforms, providers, pythons, variants
 from splitwheel_backend.model.version import VERSION
 
 PYPI_FILE_LIMIT = 100 * 2**20
@@ -31,6 +31,12 @@ def _architecture(value: str) -> str:
             f'{value!r} is not a GPU architecture; write "80-real" for machine code, '
             '"90-virtual" for PTX, or "90" for both'
         )
+    return value
+
+
+def _folder_or_false(value: object) -> object:
+    if value is not False and not (isinstance(value, str) and value.strip()):
+        raise ValueError("it must be the thin package's folder, or false if there is none")
     return value
 
 
@@ -133,13 +139,15 @@ class VariantSettings(_Table):
     dependencies: list[Text] = Field(
         [], description="What its library wheel requires, beyond any list in dependencies.yaml."
     )
+    needs: list[Text] = Field([], description="Added to the general needs.")
 
 
 class Settings(_Table):
     """The [tool.splitwheel] table of a library package, or of an adopted project."""
 
-    thin: Text | None = Field(
-        None, description="In the suffixed layout: the thin package's folder, from this file."
+    thin: Annotated[Text | Literal[False] | None, BeforeValidator(_folder_or_false)] = Field(
+        None,
+        description="In the suffixed layout: the thin package's folder, from this file, or false.",
     )
     default_variant: str | None = Field(
         None, description="In the one-name layout: the variant that a plain install brings."
@@ -179,6 +187,10 @@ class Settings(_Table):
     cuda_libraries: list[Annotated[str, _COMPONENT[0], _COMPONENT[1]]] = Field(
         [], description="NVIDIA's libraries to build with, beyond those that the wheel requires."
     )
+    needs: list[Text] = Field(
+        [], description='Library wheels to build on and to load first, like "libfoo-{variant}".'
+    )
+    headers_only: bool = Field(False, description="Whether the project installs no library.")
     load_at_import: list[Text] = Field(
         [], description='The libraries that load_library() loads, like "codec". By default, all.'
     )
@@ -205,6 +217,10 @@ class Settings(_Table):
         for name, table in self.variants.items():
             for extra in ([], *table.extra_architectures.values()):
                 variants.parse(name, table.toolkit, [*table.architectures, *extra])
+            listed = [needs.parse(text, name) for text in (*self.needs, *table.needs)]
+            plain = [needs.name_of(need) for need in listed if not need.marker]
+            if twice := {need for need in plain if plain.count(need) > 1}:
+                raise ValueError(f"{name} needs {min(twice)} twice; list it once")
         return self
 
     @pydantic.model_validator(mode="after")
@@ -212,7 +228,9 @@ class Settings(_Table):
         if (self.thin is None) == (self.default_variant is None):
             raise ValueError("set thin, for the suffixed layout, or default-variant, for one name")
         for_one_name = ("name", "cmake_source_dir", "publish_sdist")
-        for field in for_one_name if self.thin else ("thin_loader", "vendor"):
+        if self.thin is False and self.thin_loader:
+            raise ValueError("thin-loader does not apply without a thin package")
+        for field in for_one_name if self.thin is not None else ("thin_loader", "vendor"):
             if getattr(self, field):
                 raise ValueError(f"{_key(field)} does not apply to this project's layout")
         if self.default_variant is None:

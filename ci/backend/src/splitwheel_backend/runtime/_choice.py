@@ -9,8 +9,9 @@ from __future__ import annotations
 import os
 import sys
 
-from splitwheel_backend.model import driver, gpus, names
+from splitwheel_backend.model import driver, gpus, manifest, names
 
+from ._install import normalise
 from ._system import in_process
 
 TYPE_CHECKING = False
@@ -32,6 +33,12 @@ def choose(packages: dict[str, Any], default: str) -> tuple[str, str, dict[str, 
     for name, install in installs.items():
         if _is_loaded(install):
             return name, "it was loaded already", unfit
+    clashing = {name: why for name, install in installs.items() if (why := _clash(install))}
+    if len(clashing) < len(installs):
+        unfit |= clashing
+        installs = {name: install for name, install in installs.items() if name not in clashing}
+        if clashing and len(installs) == 1:
+            return min(installs), "it stands on the variant that was loaded already", unfit
 
     with_cuda = sorted(filter(names.cuda_major, installs))
     major = driver.cuda_major() if with_cuda else None
@@ -71,6 +78,18 @@ def _is_loaded(install: Install) -> bool:
     root = os.path.join(os.path.realpath(install.root), "")
     found = (in_process(library["name"]) for library in install.manifest["libraries"])
     return any(os.path.realpath(opened.path).startswith(root) for opened in found if opened)
+
+
+def _clash(install: Install) -> str | None:
+    """A process holds one variant of a needed wheel, so the first to load one decides."""
+    for need in install.manifest.get("needs", ()):
+        for library in need["libraries"] if need["thin"] else ():
+            if held := in_process(library["name"]):
+                package = held.path.rsplit(os.sep, library["path"].count("/"))[0]
+                other = manifest.find(package)
+                if other and normalise(other["distribution"]) != normalise(need["distribution"]):
+                    return f"it needs {need['distribution']}, and {other['distribution']} is loaded"
+    return None
 
 
 def _visible_gpus() -> list[int] | None:

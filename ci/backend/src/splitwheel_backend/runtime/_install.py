@@ -119,6 +119,17 @@ def find_nvidia(install: Install, library: NvidiaEntry) -> str | None:
     return next(filter(os.path.lexists, nvidia_places(install, library)), None)
 
 
+def supplied_files(install: Install) -> dict[str, str]:
+    """The libraries that it loads from other wheels, by path from site-packages, and whose."""
+    manifest = install.manifest
+    found = {
+        f"{item['folder']}/{item['name']}": item["distribution"] for item in manifest["nvidia"]
+    }
+    for need in manifest.get("needs", ()):
+        found.update((library["path"], need["distribution"]) for library in need["libraries"])
+    return found
+
+
 def same_file(one: str, other: str) -> bool:
     try:
         return os.path.samefile(one, other)

@@ -16,7 +16,7 @@ from ._system import SEARCH_VARIABLE, Opened, damage, in_process, opened, path_o
 
 TYPE_CHECKING = False  # importing typing would cost more than the whole load
 if TYPE_CHECKING:
-    from splitwheel_backend.model.manifest import LibraryEntry, NvidiaEntry
+    from splitwheel_backend.model.manifest import LibraryEntry, NeedEntry, NvidiaEntry
 
     from ._explain import messages as explain
 else:
@@ -39,6 +39,7 @@ def load_library(name: str | None = None, *, version: str | None = None) -> ctyp
 
     Of several libraries, `name` picks one: "codec" for libcodec.so.1.
     A package that works with only one version of the library passes that as `version`.
+    A wheel of headers alone has no handle, and gives None.
     Raises LoadError. Makes no call to the GPU driver.
     """
     global _handle
@@ -50,7 +51,7 @@ def load_library(name: str | None = None, *, version: str | None = None) -> ctyp
             raise explain.other_version(install, version).error()
         if _handle is None:
             _handle = _load(install)
-        return _handle if name is None else _load_named(install, name)
+        return _handle if name is None else _load_named(install, name)  # type: ignore[return-value]
 
 
 def variant() -> str:
@@ -84,7 +85,8 @@ def get_include() -> str:
 def get_lib_dir() -> str:
     """The folder that holds what a linker needs."""
     install = installed()
-    return os.path.dirname(install.path(install.manifest["libraries"][-1]["link"] or "lib/_"))
+    links = [library["link"] for library in install.manifest["libraries"]]
+    return os.path.dirname(install.path((links and links[-1]) or "lib/_"))
 
 
 def get_cmake_dir() -> str:
@@ -115,7 +117,7 @@ def prefers_system(install: Install) -> bool:
     raise explain.bad_switch(install).error()
 
 
-def _load(install: Install) -> ctypes.CDLL:
+def _load(install: Install) -> ctypes.CDLL | None:
     system_first = prefers_system(install)
     for name in entries(install.vendored):
         if ".so" in name or name.lower().endswith((".dll", ".dylib")):
@@ -124,11 +126,42 @@ def _load(install: Install) -> ctypes.CDLL:
     for dependency in install.manifest["nvidia"]:
         if dependency["extra"] is None:
             _load_nvidia(install, dependency)
+    for need in install.manifest.get("needs", ()):
+        if need["libraries"]:
+            _load_need(install, need)
     libraries = [item for item in install.manifest["libraries"] if not item.get("on_demand")]
     for library in libraries:
         if library["name"] not in opened:
             opened[library["name"]] = _load_own(install, library, system_first)
-    return opened[libraries[-1]["name"]].handle
+    return opened[libraries[-1]["name"]].handle if libraries else None
+
+
+def _load_need(install: Install, need: NeedEntry) -> None:
+    from . import _needs
+
+    found = _needs.find(install, need)
+    if not _needs.is_as_built(need, found):
+        from ._explain import lower
+
+        if problem := lower.unmet(install, need, found):
+            raise problem.error()
+    assert found
+    # Ours judges a copy that is loaded already. Another's loader would open a second one beside it.
+    is_loaded = all(in_process(library["name"]) for library in need["libraries"])
+    if need["loader"] and (need["thin"] or not is_loaded):
+        try:
+            __import__(need["loader"]).load_library()
+        except Exception as error:  # someone else's code may raise anything
+            from ._explain import lower
+
+            raise lower.failed(install, need, error).error() from None
+    for library in need["libraries"]:
+        path = found.path(library["path"])
+        held = opened[library["name"]] = in_process(library["name"]) or _open(
+            install, path, "wheel"
+        )
+        if same_file(held.path, path):
+            held.source = "wheel"
 
 
 def _load_named(install: Install, name: str) -> ctypes.CDLL:

@@ -66,8 +66,8 @@ def _answer(chosen: set[str]) -> str:
     if "cmake_dir" in chosen:
         return get_cmake_dir()
     if "pkgconfig_dir" in chosen:
-        if folder := install.manifest["pkgconfig_dir"]:
-            return install.path(folder)
+        if folders := flags.pkgconfig_path(install):
+            return os.pathsep.join(folders)
         raise SystemExit(f"{PACKAGE} has no pkg-config file. Use --cflags --libs.")
     if "runtime_path" in chosen:
         return os.pathsep.join(flags.runtime_path(install))

@@ -11,7 +11,7 @@ from splitwheel_backend.model import names
 from .._explain import messages as explain
 from .._explain import record
 from .._explain.problem import Problem
-from .._install import Install
+from .._install import Install, supplied_files
 from .._system import damage
 from .inventory import Distribution
 
@@ -35,11 +35,11 @@ def changes(install: Install, distribution: Distribution, health: Health) -> Cha
         files = record.files(distribution.installed)
     except csv.Error:
         return Changes({os.path.join(distribution.info, "RECORD"): "cannot be read"})
-    # NVIDIA's wheels share files that we do not use.
-    used = {f"{entry['folder']}/{entry['name']}" for entry in install.manifest["nvidia"]}
+    # Other wheels hold, and share, files that we do not use.
+    used = supplied_files(install)
     found = Changes()
     for file in files:
-        if (distribution.role != "nvidia" or file.name in used) and (fault := file.fault()):
+        if (distribution.is_own or file.name in used) and (fault := file.fault()):
             if _is_harmless(file, fault, health):
                 found.slimmed.append(file.path)
             else:

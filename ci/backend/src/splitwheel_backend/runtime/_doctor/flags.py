@@ -5,25 +5,61 @@ import re
 import sys
 from pathlib import Path
 
+from splitwheel_backend.model.manifest import NeedEntry
+
+from .. import _needs
+from .._explain import lower
 from .._install import Install, find_nvidia
 
 
 def cflags(install: Install) -> list[str]:
-    """The include folder, and the macros that the library's own .pc files ask for."""
-    flags = [f"-I{install.path('include')}"]
-    if folder := install.manifest["pkgconfig_dir"]:
-        for file in sorted(Path(install.path(folder)).glob("*.pc")):
+    """The include folders, and the macros that the libraries' own .pc files ask for."""
+    flags = []
+    for prefix, folders in _prefixes(install):
+        include = os.path.join(prefix, "include")
+        flags.append(f"-I{include}")
+        for file in sorted(file for folder in folders for file in Path(folder).glob("*.pc")):
             text = file.read_text(encoding="utf-8", errors="replace")
             for line in re.findall(r"(?im)^cflags:(.*)$", text):
                 flags += re.findall(r"(?<!\S)-D\w+(?:=[\w.]+)?(?!\S)", line)
                 below = re.findall(r"(?<!\S)-I\$\{includedir\}/(\S+)", line)
-                flags += [f"-I{install.path(f'include/{each}')}" for each in below]
+                flags += [f"-I{os.path.normpath(os.path.join(include, name))}" for name in below]
     return list(dict.fromkeys(flags))
+
+
+def pkgconfig_path(install: Install) -> list[str]:
+    return [folder for _, folders in _prefixes(install) for folder in folders]
+
+
+def _prefixes(install: Install) -> list[tuple[str, list[str]]]:
+    """That of this wheel and of each beneath it, with its folders of .pc files."""
+    own = install.manifest["pkgconfig_dir"]
+    return [
+        (install.root, [install.path(own)] if own else []),
+        *(
+            (found.path(need["prefix"]), list(map(found.path, need["pkgconfig_dirs"])))
+            for need, found in _lower(install)
+        ),
+    ]
+
+
+def _lower(install: Install) -> list[tuple[NeedEntry, _needs.Lower]]:
+    """The needed wheels, in link order. Raises LoadError unless all are as they must be."""
+    located = []
+    for need in reversed(install.manifest.get("needs", [])):
+        found = _needs.find(install, need)
+        if problem := lower.unmet(install, need, found):
+            raise problem.error()
+        assert found
+        located.append((need, found))
+    return located
 
 
 def libs(install: Install) -> list[str]:
     libraries = [item for item in install.manifest["libraries"] if not item.get("on_demand")]
     files = [install.path(link) for each in reversed(libraries) if (link := each["link"])]
+    for need, found in _lower(install):
+        files += [found.path(link) for item in need["libraries"][::-1] if (link := item["link"])]
     if sys.platform == "win32":
         return files
     flags = files
@@ -31,7 +67,7 @@ def libs(install: Install) -> list[str]:
         # Where --as-needed is the default, a library named before its user would be dropped.
         flags = ["-Wl,--push-state,--no-as-needed", *files, "-Wl,--pop-state"]
         flags += _for_nvidia(install)
-    for folder in _own_folders(install):
+    for folder in _library_folders(install):
         flags += _linker("-rpath", folder)
     return flags
 
@@ -39,7 +75,7 @@ def libs(install: Install) -> list[str]:
 def runtime_path(install: Install) -> list[str]:
     """The folders of every library that a linked program loads from a wheel."""
     vendored = [install.vendored] if os.path.isdir(install.vendored) else []
-    return [*_own_folders(install), *vendored, *_nvidia_folders(install)]
+    return [*_library_folders(install), *vendored, *_nvidia_folders(install)]
 
 
 def _for_nvidia(install: Install) -> list[str]:
@@ -56,8 +92,10 @@ def _linker(option: str, folder: str) -> list[str]:
     return [f"-Wl,{option},{folder}"]
 
 
-def _own_folders(install: Install) -> list[str]:
-    paths = (install.path(each["path"]) for each in install.manifest["libraries"])
+def _library_folders(install: Install) -> list[str]:
+    paths = [install.path(library["path"]) for library in install.manifest["libraries"]]
+    for need, found in _lower(install):
+        paths += [found.path(library["path"]) for library in need["libraries"]]
     return list(dict.fromkeys(map(os.path.dirname, paths)))
 
 

@@ -12,11 +12,11 @@ from splitwheel_backend.model.manifest import VariantEntry
 
 from .._explain import repair
 from .._explain.problem import Problem
+from .._explain.versions import numbers
 from .._install import Install
 from .._repair.environment import Cure
 from .._system import SEARCH_VARIABLE
 from .child import Outcome
-from .inventory import numbers
 
 _STUB, _INSUFFICIENT, _NO_DEVICE, _MISMATCH, _NO_COMPATIBILITY = 34, 35, 100, 803, 804
 

@@ -1,6 +1,5 @@
 """What is installed, and whether the parts agree."""
 
-import operator
 import os
 import re
 from dataclasses import dataclass
@@ -8,20 +7,23 @@ from pathlib import Path
 
 from splitwheel_backend.model import names
 
+from .. import _needs
+from .._explain import lower, repair, versions
 from .._explain import messages as explain
-from .._explain import repair
 from .._explain.problem import Problem
 from .._install import Install, distributions_in, normalise, variants_in
 from .._repair.sources import Installed
 
-_COMPARISONS = {">=": operator.ge, "<=": operator.le, "<": operator.lt, ">": operator.gt}
-
 
 @dataclass(frozen=True)
 class Distribution:
-    role: str  # "library", "thin" or "nvidia"
+    role: str  # "library", "thin", "nvidia" or "needed"
     name: str
     info: str  # its .dist-info folder
+
+    @property
+    def is_own(self) -> bool:
+        return self.role in ("library", "thin")
 
     @property
     def installed(self) -> Installed:
@@ -34,12 +36,6 @@ class Distribution:
     @property
     def folder(self) -> str:
         return os.path.dirname(self.info)
-
-
-def numbers(text: str) -> tuple[int, ...]:
-    """The first dotted number in `text`, for comparing."""
-    match = re.search(r"\d+(\.\d+)*", text)
-    return tuple(map(int, match[0].split("."))) if match else ()
 
 
 def distributions(install: Install) -> list[Distribution]:
@@ -57,6 +53,11 @@ def distributions(install: Install) -> list[Distribution]:
         infos = filter(None, (distributions_in(each).get(normalise(name)) for each in folders))
         if first := next(infos, None):
             found.append(Distribution("nvidia", name, first))
+    for need in manifest.get("needs", ()):
+        there = _needs.find(install, need)
+        name = (there and there.distribution) or need["distribution"]
+        if there and (record := distributions_in(there.site).get(normalise(name))):
+            found.append(Distribution("needed", name, record))
     return found
 
 
@@ -66,7 +67,7 @@ def in_use(found: list[Distribution]) -> list[Distribution]:
     return [
         each
         for each in found
-        if each.role == "nvidia" or first.setdefault(each.role, each.folder) == each.folder
+        if not each.is_own or first.setdefault(each.role, each.folder) == each.folder
     ]
 
 
@@ -96,21 +97,16 @@ def disagreements(install: Install, found: list[Distribution]) -> list[Problem]:
     wanted = {entry["distribution"]: entry for entry in manifest["nvidia"]}
     for wheel in (item for item in found if item.role == "nvidia"):
         entry = wanted[wheel.name]
-        if not satisfies(wheel.version, entry["requirement"]):
+        if not versions.satisfies(wheel.version, entry["requirement"]):
             message = f"{wheel.name} {wheel.version} does not satisfy {entry['requirement']}."
             cure = repair.require(install, "Run:", entry, folder=wheel.folder)
             problems.append(Problem("unmet-requirement", message, *cure, "warning"))
+    for need in manifest.get("needs", ()):
+        if problem := lower.unmet(install, need, _needs.find(install, need)):
+            # With only headers in it, only a build against this wheel misses it.
+            problem.severity = "error" if need["libraries"] else "warning"
+            problems.append(problem)
     return problems
-
-
-def satisfies(version: str, requirement: str) -> bool:
-    """Only bounds are checked: they are what requirements on NVIDIA's wheels consist of."""
-
-    def padded(text: str) -> tuple[int, ...]:
-        return (*numbers(text), 0, 0, 0, 0)[:5]
-
-    bounds = re.findall(r"([<>]=?)\s*([\d.]+)", requirement.partition(";")[0])
-    return all(_COMPARISONS[sign](padded(version), padded(bound)) for sign, bound in bounds)
 
 
 def torch(install: Install) -> dict[str, str | None] | None:

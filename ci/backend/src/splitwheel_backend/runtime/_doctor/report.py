@@ -74,6 +74,8 @@ def _libraries(install: Install, report: Report, timeout: float) -> list[Problem
     wanted: dict[str, str | None] = {}
     for library in install.manifest["nvidia"]:
         wanted.setdefault(library["name"], library["extra"])
+    for need in install.manifest.get("needs", ()):
+        wanted.update((library["name"], None) for library in need["libraries"])
     wanted.update((library["name"], None) for library in install.manifest["libraries"])
     for name, extra in wanted.items():
         path, source = opened.get(name, (None, None))

@@ -58,7 +58,7 @@ def no_such_library(install: Install, name: str) -> Problem:
     return Problem(
         "no-such-library",
         f"{install.manifest['distribution']} has no library {name!r}.",
-        f"Give load_library one of: {', '.join(known)}.",
+        f"Give load_library one of: {', '.join(known)}." if known else "It holds only headers.",
     )
 
 
@@ -238,6 +238,10 @@ def _unfit_dependency(
         problem = _conflict(name, found, ours, reason, advice)
         problem.message += f"\n{said}"
         return problem
+    for need in install.manifest.get("needs", ()):
+        if any(library["name"] == name for library in need["libraries"]):
+            advice = f"Use the one of {need['distribution']} {need['version']}, as the build did."
+            return Problem("old-dependency", f"{found.path} is too old: {reason}.\n{said}", advice)
     lead = "Install a newer one:"
     if wanted := [item for item in install.manifest["nvidia"] if item["name"] == name]:
         owner = _owner(install, found.path)
@@ -261,12 +265,12 @@ def _is_ours(install: Install, path: str) -> bool:
 
 
 def _owner(install: Install, path: str) -> Installed | None:
-    """The distribution that `path` belongs to: one of NVIDIA's, or this package."""
+    """The distribution that `path` belongs to: one that is required, or this package."""
     folder, name = install.site, install.manifest["distribution"]
-    for library in install.manifest["nvidia"]:
-        tail = os.path.join("", *library["folder"].split("/"), library["name"])
+    for file, distribution in _install.supplied_files(install).items():
+        tail = os.path.join(*file.split("/"))
         if path.endswith(os.sep + tail):
-            folder, name = os.path.normpath(path.removesuffix(tail)), library["distribution"]
+            folder, name = os.path.normpath(path.removesuffix(tail)), distribution
             break
     else:
         if not _is_ours(install, path):

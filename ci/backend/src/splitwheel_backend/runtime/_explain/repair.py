@@ -3,10 +3,10 @@
 import os
 import sys
 
-from splitwheel_backend.model.manifest import NvidiaEntry
+from splitwheel_backend.model.manifest import NeedEntry, NvidiaEntry
 from splitwheel_backend.model.names import distribution_name
 
-from .._install import Install, same_file, variants_in
+from .._install import Install, distributions_in, normalise, same_file, variants_in
 from .._repair.environment import Cure, Environment
 from .._repair.sources import Installed
 
@@ -31,6 +31,17 @@ def require(
     environment = _environment(install, folder or install.site)
     top = library["folder"].partition("/")[0]
     return environment.require(lead, library["requirement"], top, upgrade=upgrade)
+
+
+def supply(install: Install, lead: str, need: NeedEntry, folder: str) -> Cure:
+    """Install a needed library wheel into `folder`, in the version that it takes."""
+    environment = _environment(install, folder)
+    if not need["thin"]:
+        return environment.require(lead, need["requirement"], need["prefix"].partition("/")[0])
+    wanted = {need["distribution"]: need["version"]}
+    if normalise(need["thin"]) in distributions_in(folder):  # it pins its library wheel
+        wanted[need["thin"]] = need["version"]
+    return environment.replace(lead, wanted)
 
 
 def reinstall(install: Install, lead: str, damaged: Installed | None = None) -> Cure:
@@ -92,6 +103,8 @@ def _exchange(install: Install, lead: str, environment: Environment, variant: st
 def _environment(install: Install, folder: str) -> Environment:
     manifest = install.manifest
     own = {manifest["distribution"], manifest["thin"]["distribution"]}
+    for need in manifest.get("needs", ()):  # these may be as unpublished as this one
+        own.update((need["distribution"], need["thin"]) if need["thin"] else ())
     for name in _stems(install):
         variants = {*manifest["variants"], *variants_in(install, folder, name)}
         own.update(distribution_name(name, variant) for variant in variants)

@@ -13,10 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from splitwheel_backend.model import names
+from splitwheel_backend.model.manifest import NeedEntry
 
+from .. import _needs
 from .._doctor import check, inventory
+from .._explain import lower, record
 from .._explain import messages as explain
-from .._explain import record
 from .._install import PACKAGE, Install, entries, find_nvidia, is_overlaid
 from .._loader import installed
 from .._repair.sources import Installed
@@ -36,6 +38,9 @@ def hook(api: Any) -> None:
     for folder in ("etc", "share"):  # data that a library finds by its own path
         if os.path.isdir(install.path(folder)):
             api.add_datas([(install.path(folder), os.path.join(PACKAGE, folder))])
+    for need in install.manifest.get("needs", ()):
+        if need["libraries"]:
+            _add_need(api, install, need)
     if thin := inventory.thin(install):
         modules = [name for name in check.modules_of(thin.installed) if api.graph.find_node(name)]
         if modules:
@@ -71,6 +76,21 @@ def _libraries(install: Install) -> Iterator[tuple[str, str]]:
                 f"{install.manifest['distribution']} cannot be frozen without {library['name']}. "
                 f"Install {library['requirement']} beside it."
             )
+
+
+def _add_need(api: Any, install: Install, need: NeedEntry) -> None:
+    found = _needs.find(install, need)
+    if problem := lower.unmet(install, need, found):
+        raise SystemExit(str(problem))
+    assert found
+    paths = [library["path"] for library in need["libraries"]]
+    api.add_binaries([(found.path(path), os.path.dirname(path)) for path in paths])
+    if module := need["loader"]:
+        api.add_imports(module)  # one of ours has a hook of its own
+        beside = Path(found.path(module)).iterdir()  # such as the VERSION that RAPIDS's read
+        api.add_datas(
+            [(str(file), module) for file in beside if file.is_file() and not file.suffix]
+        )
 
 
 def _add_thin(api: Any, thin: Installed, modules: list[str]) -> None:

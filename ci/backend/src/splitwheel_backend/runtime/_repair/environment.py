@@ -86,7 +86,7 @@ class Environment:
         return self._cure(goal, steps)
 
     def require(self, lead: str, requirement: str, top: str, *, upgrade: bool = False) -> Cure:
-        """Install one of NVIDIA's wheels, whose files lie in the folder `top`."""
+        """Install someone else's wheel, whose files lie in the folder `top`."""
         name = canonical(re.split(r"[^\w.-]", requirement)[0])
 
         def steps() -> tuple[str, list[Command]]:

@@ -89,7 +89,7 @@ def find(name: str, version: str, current: Installed | None, kin: Sequence[Insta
 
 
 def find_public(current: Installed) -> Source:
-    """Where to get one of NVIDIA's wheels again."""
+    """Where to get someone else's wheel again."""
     return _recorded(current) or Source((f"{current.name}=={current.version}",), "index")
 
 

@@ -1,0 +1,77 @@
+"""The `needs` setting: other library wheels that a project stands on, and how they are pinned."""
+
+from collections.abc import Iterable
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from splitwheel_backend.model import names, providers, pythons
+from splitwheel_backend.model.platforms import OsArch
+
+VARIANT = "{variant}"
+
+
+def parse(text: str, variant: str) -> Requirement:
+    """Raises ValueError unless `text` names a library wheel that this variant can stand on."""
+    try:
+        requirement = Requirement(text.replace(VARIANT, variant))
+    except InvalidRequirement:
+        raise ValueError(f'{text!r} is no requirement like "libfoo-{VARIANT}>=1.2,<2"') from None
+    if requirement.url or requirement.name.endswith(".whl"):
+        raise ValueError(f"{text!r} names a file; give the wheel's name, and --find-links")
+    if providers.is_nvidia(requirement.name):
+        raise ValueError(f"{requirement.name} is NVIDIA's, and is listed among the dependencies")
+    suffix = variant_of(requirement)
+    if names.cuda_major(suffix) and suffix != variant:
+        raise ValueError(
+            f"{requirement.name} cannot serve the {variant} variant; write {VARIANT} in place of "
+            f"{suffix}, or list it for {suffix} alone"
+        )
+    return requirement
+
+
+def name_of(requirement: Requirement) -> str:
+    return canonicalize_name(requirement.name)
+
+
+def variant_of(requirement: Requirement) -> str | None:
+    return names.split_name(name_of(requirement))[1]
+
+
+def that_apply(
+    requirements: Iterable[Requirement], where: OsArch, extras: Iterable[str] = ()
+) -> list[Requirement]:
+    """Those whose markers can hold on a platform, with the markers removed."""
+    environments = [
+        where.markers(python) | {"extra": extra}
+        for python in pythons.SUPPORTED
+        for extra in ("", *extras)
+    ]
+    return [
+        Requirement(str(requirement).partition(";")[0])
+        for requirement in requirements
+        if not requirement.marker or any(map(requirement.marker.evaluate, environments))
+    ]
+
+
+def is_bounded(specifier: SpecifierSet) -> bool:
+    return any(clause.operator in ("<", "<=", "==", "===", "~=") for clause in specifier)
+
+
+def pin(requirement: Requirement, built_with: str, *, is_direct: bool = True) -> str:
+    """What a wheel requires of one that it was compiled against.
+
+    An older release may lack a symbol. A later one is trusted only up to a bound that the project
+    states. For a wheel further down, the bound is up to the wheel that requires it.
+    """
+    version, given = Version(built_with).public, requirement.specifier
+    is_exact = any(clause.operator in ("==", "===") and "*" not in str(clause) for clause in given)
+    if is_exact or (is_direct and not is_bounded(given)):
+        clauses = [f"=={version}"]
+    else:
+        limits = (str(clause) for clause in given if clause.operator not in (">", ">="))
+        clauses = [f">={version}", *sorted(limits)]
+    extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
+    return f"{name_of(requirement)}{extras}{','.join(clauses)}"

@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.30)
+project(scratchpad VERSION 1.0.0 LANGUAGES CXX)
+find_package(rmm CONFIG REQUIRED)
+add_library(scratchpad SHARED scratchpad.cpp)
+target_compile_features(scratchpad PRIVATE cxx_std_20)
+target_link_libraries(scratchpad PRIVATE rmm::rmm)
+install(TARGETS scratchpad)

@@ -1,0 +1,169 @@
+"""Stacks of other shapes: adopted projects, published wheels, plain pip, and copies by stealth."""
+
+import json
+import shutil
+import sys
+
+import pytest
+
+import support
+from splitwheel.formats import wheel as wheel_format
+from support import loading, stacks
+
+pytestmark = [pytest.mark.slow, pytest.mark.long]
+
+OPENBLAS = "scipy-openblas32==0.3.34.481.6"
+NEEDS_OF_MID = ["--needs=libstlow-{variant}", "--needs=libstunits-cpu"]
+
+
+def test_projects_of_both_layouts_in_folders_of_one_repository(tmp_path):
+    root = stacks.sources(tmp_path)
+    support.splitwheel("init", cwd=stacks.adoptable(root, "low"))
+    stacks.init(root, "units", out="units")
+    stacks.init(root, "mid", *NEEDS_OF_MID, out="mid")  # with the Cython starter
+    support.splitwheel("init", "--needs=libstmid-{variant}", cwd=stacks.adoptable(root, "top"))
+    assert support.splitwheel("init", "--check", cwd=root, check=False).returncode == 1
+    support.splitwheel("init", "--update", cwd=root)
+    support.splitwheel("init", "--check", cwd=root)
+    assert "publish-library-2" in (root / ".github/workflows/splitwheel-release.yml").read_text()
+
+    assert ", 0 failed" in support.splitwheel("build", "--verify", cwd=root).stdout
+    support.splitwheel("audit", "dist", "--release", "--strict", cwd=root)
+    venv = stacks.installed(tmp_path, root / "dist", "sttop", "stlow", "stmid-cpu")
+    for first in ("sttop", "stlow"):
+        assert venv.run("-c", stacks.ONE_INSTANCE.format(first=first)).stdout == stacks.SHARED
+
+    loading.freeze(venv, tmp_path, stacks.ONE_INSTANCE.format(first="sttop"))
+    shutil.rmtree(venv.folder)
+    assert support.run(tmp_path / "dist/app/app").stdout == stacks.SHARED
+
+
+def test_the_variant_of_a_lower_wheel_that_is_loaded_decides_the_upper_ones(tmp_path):
+    root = stacks.sources(tmp_path)
+    low, top = stacks.adoptable(root, "low"), stacks.adoptable(root, "top")
+    with (low / "CMakeLists.txt").open("a") as file:
+        file.write(
+            'if(SPLITWHEEL_VARIANT STREQUAL "cu12")\n  find_package(CUDAToolkit REQUIRED)\n'
+            "  target_link_libraries(stlow PRIVATE CUDA::cudart_static)\nendif()\n"
+        )
+    for file in top.glob("*.*"):
+        file.write_text(file.read_text().replace("stmid", "stlow"))
+    support.splitwheel("init", "--variants=cpu,cu12", cwd=low)
+    said = support.splitwheel("init", "--needs=libstlow-{variant}", cwd=top).stdout
+    assert "libstlow-cu12==1.0.0" in said
+    support.splitwheel("build", cwd=root)
+    venv = stacks.installed(tmp_path, root / "dist", "sttop[cu12]", "stlow")
+    code = "import stlow, libsttop; libsttop.load_library(); print(libsttop.variant())"
+    for variant in ("cpu", "cu12"):
+        assert venv.run("-c", code, env={"LIBSTLOW_VARIANT": variant}).stdout.strip() == variant
+
+
+def test_plain_pip_builds_the_lower_projects_of_the_repository_itself(tmp_path):
+    root = stacks.sources(tmp_path)
+    stacks.init(root, "units", "--vendor")
+    stacks.init(root, "low", "--no-thin")
+    stacks.init(root, "mid", *NEEDS_OF_MID)
+    folders = [root / name for name in ("libstunits", "libstlow", "libstmid", "stmid")]
+    venv = support.Venv.create(tmp_path / "venv")
+    venv.install_with("uv", *folders, env={"SPLITWHEEL_VARIANT": "cpu"})
+    code = "import stmid, libstmid; print(libstmid.load_library().stmid_get())"
+    assert venv.run("-c", code).stdout == "11\n"
+
+
+@pytest.fixture(scope="module")
+def low_wheels(tmp_path_factory):
+    root = stacks.sources(tmp_path_factory.mktemp("low"))
+    stacks.init(root, "low", "--no-thin")
+    support.splitwheel("build", cwd=root)
+    return root / "dist"
+
+
+def over_low(folder, cmake):
+    root = stacks.sources(folder)
+    (root / "top/sttop.c").write_text("int stlow_get(void);\nint f(void) { return stlow_get(); }")
+    (root / "top/CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.25)\nproject(sttop VERSION 1.0.0 LANGUAGES C)\n"
+        f"add_library(sttop SHARED sttop.c)\ninstall(TARGETS sttop)\n{cmake}"
+    )
+    return root
+
+
+@pytest.mark.parametrize(
+    ("cmake", "words"),
+    [
+        (
+            "add_subdirectory(../low low)\ntarget_link_libraries(sttop PRIVATE stlow)",
+            "second copy of a library in libstlow-cpu",
+        ),
+        (
+            "add_library(stlow STATIC ../low/stlow.c)\ntarget_link_libraries(sttop PRIVATE stlow)\n"
+            "target_compile_options(stlow PRIVATE -fPIC -fvisibility=hidden)",
+            "holds a private copy of libstlow.so.1",
+        ),
+        ("target_sources(sttop PRIVATE ../low/stlow.c)", "defines stlow_get and stlow_set itself"),
+    ],
+)
+def test_a_build_that_compiles_the_lower_library_again_fails(tmp_path, low_wheels, cmake, words):
+    root, links = over_low(tmp_path, cmake), f"--find-links={low_wheels}"
+    stacks.init(root, "top", "--no-thin", "--needs=libstlow-cpu", links)
+    result = support.splitwheel("build", links, cwd=root, check=False)
+    assert words in " ".join((result.stdout + result.stderr).split())
+    assert (result.returncode, list(root.glob("dist/*"))) == (1, [])
+
+
+def test_a_repair_may_not_copy_a_library_out_of_a_library_wheel(tmp_path, low_wheels):
+    prefix = stacks.installed(tmp_path, low_wheels, "libstlow-cpu").site_packages / "libstlow"
+    root = over_low(tmp_path, "find_package(stlow)\ntarget_link_libraries(sttop stlow::stlow)")
+    env = {"CMAKE_PREFIX_PATH": prefix, "LD_LIBRARY_PATH": prefix / "lib"}
+    stacks.init(root, "top", "--no-thin", env=env)
+    result = support.splitwheel("build", cwd=root, env=env, check=False)
+    assert 'add "libstlow-cpu" to tool.splitwheel.needs' in " ".join(result.stderr.split())
+    assert (result.returncode, list(root.glob("dist/*"))) == (1, [])
+
+
+@pytest.mark.parametrize(
+    "cmake",
+    [
+        "find_package(OpenBLAS CONFIG REQUIRED)\nset(blas OpenBLAS::OpenBLAS)",
+        "find_package(PkgConfig)\npkg_check_modules(B REQUIRED IMPORTED_TARGET scipy-openblas)\n"
+        "set(blas PkgConfig::B)",
+    ],
+    ids=["cmake", "pkg-config"],
+)
+def test_a_library_over_scipys_openblas_shares_its_state(tmp_path, cmake):
+    root = over_low(tmp_path, f"{cmake}\ntarget_link_libraries(sttop PRIVATE ${{blas}})")
+    (root / "top/sttop.c").write_text(
+        "#include <cblas.h>\nint threads(void) { return scipy_openblas_get_num_threads(); }"
+    )
+    stacks.init(root, "top", "--python=python/sttop", f"--needs={OPENBLAS}")
+    assert ", 0 failed" in support.splitwheel("build", "--verify", cwd=root).stdout
+    (library,) = root.glob("dist/lib*")
+    assert list(map(str, wheel_format.load(library).requirements)) == [OPENBLAS]
+    assert library.stat().st_size < 10**6
+
+    venv = support.Venv.create(tmp_path / "venv").install(*root.glob("dist/*"))
+    code = (
+        "import sttop, scipy_openblas32 as blas; blas.dll.scipy_openblas_set_num_threads(7); "
+        "print(sttop.library.threads())"
+    )
+    assert venv.run("-c", code).stdout == "7\n"
+    (info,) = venv.site_packages.glob("scipy_openblas32-*.dist-info")
+    info.rename(info.with_name("scipy_openblas32-0.3.20.dist-info"))
+    assert "version 0.3.20, which is too old" in venv.run("-c", code, check=False).stderr
+
+
+def test_the_example_over_librmm_loads_it_by_its_own_loader(tmp_path):
+    launcher = tmp_path / "splitwheel"
+    launcher.write_text(f'#!/bin/sh\nexec "{sys.executable}" -m splitwheel "$@"\n')
+    launcher.chmod(0o755)
+    example = support.ROOT / "ci/examples/rmm"
+    support.run(example / "build.sh", tmp_path / "work", env={"SPLITWHEEL": launcher})
+    venv = support.Venv.create(tmp_path / "venv").install(*tmp_path.glob("work/dist/*"))
+    report = json.loads(venv.run("-m", "libscratchpad", "--json").stdout)
+    sources = {library["name"]: library["source"] for library in report["libraries"]}
+    assert sources["librmm.so"] == sources["librapids_logger.so"] == "wheel"
+    venv.run("-c", "import scratchpad, sys; assert 'librmm' in sys.modules")
+
+    (info,) = venv.site_packages.glob("librmm_cu12-*.dist-info")
+    info.rename(info.with_name(info.name.replace("cu12", "cu13")))
+    assert "another variant, librmm-cu13" in venv.run("-c", "import scratchpad", check=False).stderr

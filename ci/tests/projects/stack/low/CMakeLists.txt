@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.25)
+project(stlow VERSION 1.0.0 LANGUAGES C)
+add_library(stlow SHARED stlow.c)
+set_target_properties(stlow PROPERTIES SOVERSION 1)
+install(TARGETS stlow)
+install(FILES stlow.h TYPE INCLUDE)

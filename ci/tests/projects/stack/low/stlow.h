@@ -1,0 +1,2 @@
+int stlow_get(void);
+void stlow_set(int value);

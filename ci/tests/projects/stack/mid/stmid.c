@@ -1,0 +1,3 @@
+#include "stmid.h"
+
+int stmid_get(void) { return STUNITS_TEN + stlow_get(); }

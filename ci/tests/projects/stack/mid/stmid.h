@@ -1,0 +1,4 @@
+#include <stlow.h>
+#include <stunits.h>
+
+int stmid_get(void);

@@ -1,0 +1,3 @@
+import libstlow
+
+library = libstlow.load_library()

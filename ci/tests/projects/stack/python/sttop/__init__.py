@@ -1,0 +1,3 @@
+import libsttop
+
+library = libsttop.load_library()

@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.25)
+project(sttop VERSION 1.0.0 LANGUAGES C)
+find_package(stmid CONFIG REQUIRED)
+add_library(sttop SHARED sttop.c)
+target_link_libraries(sttop PRIVATE stmid::stmid)
+install(TARGETS sttop)
+install(FILES sttop.h TYPE INCLUDE)

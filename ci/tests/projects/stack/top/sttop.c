@@ -1,0 +1,3 @@
+#include "sttop.h"
+
+int sttop_get(void) { return 100 + stmid_get(); }

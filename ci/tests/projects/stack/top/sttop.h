@@ -1,0 +1,3 @@
+#include <stmid.h>
+
+int sttop_get(void);

@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.25)
+project(stunits VERSION 1.0.0 LANGUAGES C)
+add_library(stunits INTERFACE)
+target_include_directories(stunits INTERFACE $<INSTALL_INTERFACE:include>)
+install(TARGETS stunits EXPORT targets)
+install(EXPORT targets FILE stunits-config.cmake NAMESPACE stunits:: DESTINATION lib/cmake/stunits)
+install(FILES stunits.h TYPE INCLUDE)

@@ -1,0 +1,1 @@
+#define STUNITS_TEN 10
