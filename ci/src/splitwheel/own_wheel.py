@@ -43,6 +43,4 @@ def build(
                 f"The project's own backend, {backend.module}, cannot be used: {error}",
                 "Correct [build-system] in its pyproject.toml.",
             ) from error
-        contents = Contents.of(Path(folder, name))
-    thin_wheel.refuse_extensions(contents.members)
-    return contents
+        return Contents.of(Path(folder, name))

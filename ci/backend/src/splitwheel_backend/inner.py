@@ -9,13 +9,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import tomlkit
 
-from splitwheel_backend.hooks import pyproject
+from splitwheel_backend import module_wheel
+from splitwheel_backend.hooks import pyproject, stub
 from splitwheel_backend.model import files
-from splitwheel_backend.model.builds import Build
+from splitwheel_backend.model.builds import Build, ThinBuild
+from splitwheel_backend.model.errors import InputError
 from splitwheel_backend.model.job import Job
 
 _WORK: ContextVar[tuple[Build, Job] | None] = ContextVar("work", default=None)
@@ -44,9 +47,26 @@ def _hook(name: str) -> Callable[..., Any]:
             document |= derived | {"tool": document["tool"] | derived["tool"]}
         os.environ.update(pyproject.complete(document, build, job))
         build.package.file.write_text(tomlkit.dumps(document), encoding="utf-8")
+        has_modules = build.library.project.settings.extension_modules
+        if has_modules and isinstance(build, ThinBuild) and name.startswith("build"):
+            return _with_modules(name, build, arguments)
         return getattr(import_module("scikit_build_core.build"), name)(*arguments)
 
     return hook
+
+
+def _with_modules(hook: str, build: ThinBuild, arguments: tuple[Any, ...]) -> str:
+    if hook != "build_wheel":
+        raise InputError(
+            f"{build.distribution} has no editable install: only in a wheel do its modules find "
+            "their library.",
+            "Install it without -e.",
+        )
+    library = stub.at_hand(build.library)
+    assert library
+    name = str(import_module("scikit_build_core.build").build_wheel(*arguments))
+    module_wheel.complete(Path(arguments[0], name), build, library)
+    return name
 
 
 get_requires_for_build_wheel = _hook("get_requires_for_build_wheel")

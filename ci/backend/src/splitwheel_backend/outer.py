@@ -30,8 +30,10 @@ def call(hook: str, *arguments: object) -> Any:
         with _turn():
             build, job, is_staged = _find_work()
             stack = lower.beside(build.library) if build.library.needs and not is_staged else None
-        if isinstance(build, ThinBuild) and build.library.project.is_adopted:
-            return one_name.call(hook, arguments, build.library, Path(scratch))
+        if isinstance(build, ThinBuild) and build.library.project.is_adopted and not is_staged:
+            if (done := one_name.call(hook, arguments, build.library, Path(scratch))) is not None:
+                return done
+            arguments = arguments[:2]  # the prepared metadata is not that of the modules' package
         more: list[str] = []
         if not is_staged and stub.is_needed(build):
             # These run the library's own hooks, which take their turn.

@@ -1,4 +1,4 @@
-"""The thin wheel of the one-name layout: what the project's own backend builds, and the chooser."""
+"""An adopted project's thin wheel: what its own backend builds, joined to its library wheel."""
 
 import hashlib
 import posixpath
@@ -7,29 +7,27 @@ import zipfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
 
-import pathspec
-import pyproject_hooks
 from packaging.metadata import RawMetadata, parse_email
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from splitwheel_backend.install import resources
+from splitwheel_backend.install import modules, resources
 from splitwheel_backend.model import adopted, manifest, names, record
 from splitwheel_backend.model.builds import LibraryBuild
 from splitwheel_backend.model.errors import InputError
 from splitwheel_backend.model.projects import Project
 
-# What this module imports beyond the backend's own requirements.
+if TYPE_CHECKING:
+    from pyproject_hooks import BuildBackendHookCaller
+
+# What this module imports, for an adopted project only, beyond the backend's own requirements.
 REQUIREMENTS = ("pathspec>=0.12", "pyproject-hooks>=1.2")
 
-# A Python extension module is a shared library that exports this.
-_MODULE_INIT = re.compile(rb"\0_?(PyInit|PyModExport)_\w+\0")
 _NATIVE = (b"\x7fELF", b"MZ\x90\0", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"!<ar")
 
-NO_EXTENSIONS = (
-    "The one-name layout has one pure-Python wheel for every variant and platform. Turn that part "
-    "off with its CMake option, or use the suffixed layout: `splitwheel init NAME --help`."
-)
+ONLY_FROM_CMAKE = "Build it with the CMake project, or leave it out of the wheel."
 
 
 @dataclass(frozen=True)
@@ -71,22 +69,26 @@ class Contents:
 
 def hooks(
     root: Path, backend: adopted.OwnBackend, python: str, runner: Callable[..., None]
-) -> pyproject_hooks.BuildBackendHookCaller:
+) -> "BuildBackendHookCaller":
+    import pyproject_hooks
+
     return pyproject_hooks.BuildBackendHookCaller(
         str(root), backend.module, backend.path or None, runner, python
     )
 
 
-def refuse_extensions(members: Mapping[str, Member]) -> None:
-    found = [
-        name
-        for name, member in members.items()
-        if names.SHARED_LIBRARY.search(name) and _MODULE_INIT.search(member.content)
-    ]
-    if found:
-        raise InputError(
-            f"The project builds a Python extension module: {', '.join(found)}.", NO_EXTENSIONS
-        )
+def stem(name: str) -> str:
+    return names.unmangled(PurePosixPath(name).name).partition(".")[0]
+
+
+def is_for_c(name: str) -> bool:
+    """For a path in an install prefix."""
+    is_usual = name.split("/")[0] in (*names.PREFIX_FOLDERS, "lib64")
+    return (is_usual or name.endswith((".cmake", ".pc"))) and not name.endswith((".py", ".pyi"))
+
+
+def extension_modules(members: Mapping[str, Member]) -> list[str]:
+    return [name for name, member in members.items() if modules.is_module(name, member.content)]
 
 
 def for_library(own: Contents) -> dict[str, bytes]:
@@ -110,35 +112,54 @@ def source_metadata(own: Contents) -> bytes:
 
 
 def complete(own: Contents, library_wheel: Path, build: LibraryBuild, folder: Path) -> Path:
-    """Write the thin wheel into `folder`. It must not depend on which `build` is given."""
+    """Write the thin wheel into `folder`. `module_wheel` adds any extension modules.
+
+    With one name, it must not depend on which `build` is given.
+    """
     project, library = build.project, Contents.of(library_wheel)
-    refuse_extensions(library.members)
     _require_own_folder(library, build)
-    members = _without_libraries(own, library) | _installed_for_python(library, build)
-    if not any(name.endswith(".py") for name in members):
+    members = _without_libraries(own, library)
+    if not project.modules:
+        if found := extension_modules(own.members) + extension_modules(library.members):
+            raise InputError(
+                f"The project builds a Python extension module: {', '.join(found)}.",
+                "Set tool.splitwheel.extension-modules = true.",
+            )
+        members |= _installed_for_python(library, build)
+        if not any(name.endswith(".py") for name in members):
+            raise InputError(
+                f"The project's own backend put no Python module into {project.thin.name}.",
+                "Correct its package settings; `pip wheel .` shows what it finds.",
+            )
+    loader = project.library.module
+    if any(name.startswith((f"{loader}/", f"{loader}.py")) for name in members):
         raise InputError(
-            f"The project's own backend put no Python module into {project.thin.name}.",
-            "Correct its package settings in pyproject.toml; `pip wheel .` shows what it finds.",
-        )
-    chooser = project.library.module
-    if any(name.startswith((f"{chooser}/", f"{chooser}.py")) for name in members):
-        raise InputError(
-            f"The project has a package {chooser}, which is the name that the chooser needs.",
+            f"The project has a package {loader}, which is the name that the loader needs.",
             "Rename it, or leave it out of the wheel.",
         )
+    name = f"{names.module_name(canonicalize_name(build.thin_distribution))}-{project.version}"
+    if project.has_one_name:
+        members |= _chooser(project)
+        info, change_metadata = own.info, _with_variants
+    else:
+        info, change_metadata = f"{name}.dist-info", _with_suffix
+        before = re.escape(own.info.removesuffix(".dist-info"))
+        members = {re.sub(rf"^{before}(?=\.)", name, path): item for path, item in members.items()}
+    for file, change in (("METADATA", change_metadata), ("WHEEL", _as_pure)):
+        text = members[f"{info}/{file}"].content.decode().replace("\r\n", "\n")
+        members[f"{info}/{file}"] = Member(change(text, build).encode())
+    return write(members, info, folder / f"{name}-py3-none-any.whl")
+
+
+def _chooser(project: Project) -> dict[str, Member]:
     written = resources.chooser_files(
-        module=chooser,
+        module=project.library.module,
         thin=project.thin.name,
         version=project.version,
         default=str(project.settings.default_variant),
         variants=list(project.variants),
     )
-    members |= {f"{chooser}/{name}": Member(content) for name, content in written.items()}
-    for name, change in (("METADATA", _with_requirements), ("WHEEL", _as_pure)):
-        text = members[f"{own.info}/{name}"].content.decode().replace("\r\n", "\n")
-        members[f"{own.info}/{name}"] = Member(change(text, build).encode())
-    name = names.module_name(project.thin.normalised)
-    return _write(members, own.info, folder / f"{name}-{project.version}-py3-none-any.whl")
+    return {f"{project.library.module}/{name}": Member(text) for name, text in written.items()}
 
 
 def _require_own_folder(library: Contents, build: LibraryBuild) -> None:
@@ -161,12 +182,9 @@ def _require_own_folder(library: Contents, build: LibraryBuild) -> None:
 
 def _without_libraries(own: Contents, library: Contents) -> dict[str, Member]:
     """A backend that runs CMake by itself has built what the library wheel now holds."""
-
-    def stem(name: str) -> str:
-        return PurePosixPath(name).name.partition(".")[0]
-
     moved = {stem(name) for name, member in library.members.items() if member.is_native}
     native = [name for name, member in own.members.items() if member.is_native]
+    native = [name for name in native if name not in extension_modules(own.members)]
     if left := [name for name in native if stem(name) not in moved]:
         raise InputError(
             f"The project's own wheel holds {', '.join(left[:5])}: compiled code that CMake does "
@@ -185,14 +203,15 @@ def _installed_for_python(library: Contents, build: LibraryBuild) -> dict[str, M
     ours = {*resources.library_files(build.module, project.library.module), manifest.FILE}
     found = {}
     for name, member in library.below(build.module).items():
-        is_for_c = name.split("/")[0] in names.PREFIX_FOLDERS or name.endswith((".cmake", ".pc"))
-        if not (name in ours or member.is_native or (is_for_c and not name.endswith(".py"))):
+        if not (name in ours or member.is_native or is_for_c(name)):
             found[posixpath.join(settings.get("install-dir", ""), name)] = member
+    import pathspec
+
     excluded = pathspec.GitIgnoreSpec.from_lines(settings.get("exclude", ()))
     return {name: member for name, member in found.items() if not excluded.match_file(name)}
 
 
-def _with_requirements(text: str, build: LibraryBuild) -> str:
+def _with_variants(text: str, build: LibraryBuild) -> str:
     project = build.project
     present = set(map(canonicalize_name, parse_email(text)[0].get("provides_extra", ())))
     fields = [f"Requires-Dist: {_pin(project, str(project.settings.default_variant))}"]
@@ -201,6 +220,21 @@ def _with_requirements(text: str, build: LibraryBuild) -> str:
         fields.append(f'Requires-Dist: {_pin(project, name)}; extra == "{name}"')
     head, _, description = text.partition("\n\n")
     return "\n".join([head.rstrip("\n"), *fields, "", description])
+
+
+def _with_suffix(text: str, build: LibraryBuild) -> str:
+    """An extra may require the project's other extras, by a name that no index has any more."""
+    project, name = build.project, build.thin_distribution
+
+    def renamed(line: str) -> str:
+        key, _, value = line.partition(": ")
+        if key == "Requires-Dist" and project.package_of(old := Requirement(value).name):
+            return f"{key}: {value.replace(old, name, 1)}"
+        return f"Name: {name}" if key == "Name" else line
+
+    head, _, description = text.partition("\n\n")
+    pin = f"Requires-Dist: {_pin(project, build.variant.name)}"
+    return "\n".join([*map(renamed, head.rstrip("\n").split("\n")), pin, "", description])
 
 
 def _pin(project: Project, variant: str) -> str:
@@ -212,7 +246,7 @@ def _as_pure(text: str, _build: LibraryBuild) -> str:
     return "\n".join([*kept, "Root-Is-Purelib: true", "Tag: py3-none-any", ""])
 
 
-def _write(members: dict[str, Member], info: str, file: Path) -> Path:
+def write(members: dict[str, Member], info: str, file: Path) -> Path:
     own_name = f"{info}/RECORD"
     members.pop(own_name, None)
     hashes = {n: (hashlib.sha256(m.content).digest(), len(m.content)) for n, m in members.items()}

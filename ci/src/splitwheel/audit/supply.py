@@ -62,6 +62,23 @@ def satisfies(scanned: Scanned, declared: Declared) -> bool:
     return declared.requirement.specifier.contains(scanned.wheel.version, prereleases=True)
 
 
+def _with_a_variant(
+    own: list[Declared], thin: Scanned, pool: Mapping[str, Sequence[Scanned]]
+) -> list[Declared]:
+    """With one name, any variant serves. One at hand stands in for a default that is not."""
+    variants = [item for item in own if relations.is_library_of(item.name, thin.wheel)]
+    at_hand = [
+        item
+        for item in variants
+        if any(
+            other.manifest and other.manifest.get("chooser") for other in pool.get(item.name, ())
+        )
+    ]
+    if not at_hand or any(item.extra is None for item in at_hand):
+        return own
+    return [item for item in own if item not in variants] + [Declared(at_hand[0].requirement, None)]
+
+
 def gather(
     scanned: Scanned,
     platform: OsArch,
@@ -74,6 +91,7 @@ def gather(
         Declared(declared.requirement, None) if declared.extra in scanned.extras else declared
         for declared in relations.requirements(scanned.wheel, platform)
     ]
+    own = _with_a_variant(own, scanned, pool)
     own += [Declared(pin, None) for pin in pins]
     # Required ones are followed to the end first, so that what they reach is not called optional.
     queue = deque(sorted(own, key=lambda each: each.extra is not None))

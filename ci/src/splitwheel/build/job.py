@@ -58,7 +58,7 @@ def _unpacked(library: Path, target: LibraryBuild) -> Path:
     folder = cache.emptied(target.project.root / PRIVATE_FOLDER / "library")
     with zipfile.ZipFile(library) as wheel:
         wheel.extractall(folder)
-    return folder / target.package.module
+    return folder / target.module
 
 
 def _inherited(name: str, environment: dict[str, str]) -> str:

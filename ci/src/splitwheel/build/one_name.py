@@ -1,4 +1,4 @@
-"""What the one-name layout adds to a build: the project's own wheel comes first."""
+"""What an adopted project adds to a build: the project's own wheel comes first."""
 
 import dataclasses
 from pathlib import Path
@@ -32,6 +32,12 @@ def prepare(staged: Stage, work: WorkFolder, progress: Progress) -> tuple[Stage,
     return dataclasses.replace(staged, project=projects.load(project.root)), own
 
 
+def prepare_modules(project: Project, python_side: Path) -> None:
+    """Give the stage the package that adds extension modules to the wheel `python_side`."""
+    assert project.modules
+    write_package(project, project.modules.folder, {adopted.PYTHON_SIDE: python_side.read_bytes()})
+
+
 def require_same(wheels: list[Path], earlier: list[Path]) -> None:
     """Each variant's build makes the one thin wheel again."""
     for wheel in wheels:
@@ -42,7 +48,8 @@ def require_same(wheels: list[Path], earlier: list[Path]) -> None:
                 raise InputError(
                     f"CMake installs {', '.join(changed[:5])} into the Python package, and "
                     f"differently for each variant. But one {wheel.name} serves them all.",
-                    "Make those files the same, and ask the library's variant() at run time.",
+                    "Make those files the same, and ask the library's variant() at run time. Or "
+                    "write `suffixed = true` in place of default-variant, for a wheel each.",
                 )
 
 

@@ -125,7 +125,7 @@ class _Pair:
     def __init__(
         self, target: LibraryBuild, builder: local.Builder, options: Options, own: Contents | None
     ) -> None:
-        """`own` is the project's own wheel, in the one-name layout."""
+        """`own` is the project's own wheel, if it was adopted."""
         self.target, self.builder, self.options, self.own = target, builder, options, own
         self.work, self.progress = builder.work, builder.progress
         self.toolchain = job.toolchain_for(target, self.progress)
@@ -149,10 +149,14 @@ class _Pair:
         started = time.monotonic()
         with self.progress.step(title):
             route = self._with_cibuildwheel if self.options.cibuildwheel else self._locally
+            pure = None
             if library and self.own:
-                raw = thin_wheel.complete(self.own, library, self.target, self.work.fresh("raw"))
-                wheel = seal(raw, self.finished, self.target, with_sbom=False)
+                pure = thin_wheel.complete(self.own, library, self.target, self.work.fresh("raw"))
+            if pure and not self.target.project.modules:
+                wheel = seal(pure, self.finished, self.target, with_sbom=False)
             else:
+                if pure:
+                    one_name.prepare_modules(self.target.project, pure)
                 wheel = route(wanted, library, log)
         contents.check(wheel, wanted, self.builder.stage, self.progress)
         text = stats.read_text(encoding="utf-8", errors="replace")
@@ -174,7 +178,8 @@ class _Pair:
 
     def _locally(self, wanted: Build, library: Path | None, log: Path) -> Path:
         defines = {}
-        if isinstance(wanted, ThinBuild) and wanted.package.runs_cmake:
+        is_compiled = isinstance(wanted, ThinBuild) and wanted.is_compiled
+        if is_compiled or self.target.project.settings.extension_modules:
             defines = interpreters.cmake_defines(wanted.python, self.target.platform, self.progress)
         todo = job.job_for(
             self.target, self.toolchain, library, use_cache=self.options.use_cache, defines=defines

@@ -1,4 +1,4 @@
-"""A bare `init`: adds [tool.splitwheel] to the project's own pyproject.toml, for one name."""
+"""A bare `init`: adds [tool.splitwheel] to the project's own pyproject.toml."""
 
 import dataclasses
 import os
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import tomlkit
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from splitwheel import sources
@@ -16,11 +17,11 @@ from splitwheel.init.render import Variants
 from splitwheel.init.request import Request
 from splitwheel.init.stack import EVERY_CUDA_VARIANT, Needs
 from splitwheel.progress import Progress
-from splitwheel_backend.model import adopted, names, platforms, projects
+from splitwheel_backend.model import adopted, names, platforms, projects, pythons
 from splitwheel_backend.model.projects import Project
 from splitwheel_backend.model.settings import Settings
 from splitwheel_backend.model.version import VERSION
-from splitwheel_backend.thin_wheel import Contents
+from splitwheel_backend.thin_wheel import ONLY_FROM_CMAKE, Contents, extension_modules, stem
 
 
 @dataclass(frozen=True)
@@ -65,11 +66,25 @@ def adopt(
             f"The name {name} ends in a variant, which in this layout is an extra.",
             "Take the suffix off, or use the suffixed layout: `splitwheel init NAME ...`.",
         )
-    asked = dataclasses.replace(asked, name=canonicalize_name(name))
+    asked = dataclasses.replace(
+        asked,
+        name=canonicalize_name(name),
+        own_modules=frozenset(map(stem, extension_modules(wheel.members))),
+        build_requirements=tuple(adopted.build_requirements(found.pyproject)),
+    )
     new = Variants(asked, trial.run(asked, progress, version), version)
+    if foreign := sorted(asked.own_modules - set(new.findings.modules)):
+        raise InputError(
+            f"The project's own wheel has an extension module that CMake does not build: "
+            f"{', '.join(foreign)}.",
+            f"{ONLY_FROM_CMAKE} If an option turns it on, give that with -D.",
+        )
 
     file = root / "pyproject.toml"
-    text = _with_settings(file.read_bytes().decode() if file.exists() else "", new, name, before)
+    admitted = [*map(str, pythons.usual(SpecifierSet(wheel.metadata.get("requires_python", ""))))]
+    text = _with_settings(
+        file.read_bytes().decode() if file.exists() else "", new, name, before, admitted
+    )
     project = projects.adopted_project(root, tomlkit.parse(text).unwrap())
     files: dict[Path, bytes | None] = {file: text.encode()}
     if before is None:
@@ -126,7 +141,9 @@ def _only_new(asked: Request, before: Settings) -> Request:
     )
 
 
-def _with_settings(text: str, new: Variants, name: str, before: Settings | None) -> str:
+def _with_settings(
+    text: str, new: Variants, name: str, before: Settings | None, admitted: list[str]
+) -> str:
     """Only appends, so that the maintainer's own lines stay exactly as they are."""
     asked, trials = new.request, new.findings.trials
     assert asked.own
@@ -137,14 +154,16 @@ def _with_settings(text: str, new: Variants, name: str, before: Settings | None)
     if before is None:
         folder = Path(os.path.relpath(asked.source, asked.out)).as_posix()
         own_folder = _cmake_folder(asked.own, None, None)
-        outside = new.findings.repository
+        outside, is_suffixed = new.findings.repository, bool(new.findings.difference)
         table = {
             "name": None if asked.own.metadata else name,
-            "default-variant": next(iter(trials)),
+            **({"suffixed": True} if is_suffixed else {"default-variant": next(iter(trials))}),
             "minimum-version": VERSION,
             "source": asked.origin,
             "cmake-source-dir": None if asked.source == own_folder else folder,
             "extra-sources": outside and [Path(os.path.relpath(outside, asked.out)).as_posix()],
+            "extension-modules": bool(new.findings.modules) or None,
+            "pythons": admitted if new.findings.modules else None,
             "cuda-libraries": libraries or None,
             "needs": asked.needs.general or None,
             "headers-only": new.is_headers_only or None,
@@ -187,4 +206,5 @@ def _edit(root: Path, wheel: Contents, new: Variants) -> edit.Edit:
     tops = (f"{new.request.module}/__init__.py", f"{new.request.module}.py")
     named = (file for file in files if any(map(file.match, tops)))
     first = next(named, min(files, key=lambda file: len(file.parts), default=None))
-    return edit.suggest(files, first, new.libraries, root)
+    # A wheel loads the library ahead of its extension modules.
+    return edit.suggest(files, None if new.findings.modules else first, new.libraries, root)

@@ -14,7 +14,7 @@ from splitwheel.init.adopt import Adoption
 from splitwheel.init.render import UNKNOWN_VERSION, Draft, Variants
 from splitwheel.init.trial import Trial, assignment
 from splitwheel_backend.model import pythons
-from splitwheel_backend.model.names import CPU
+from splitwheel_backend.model.names import CPU, distribution_name
 
 # The manylinux policy, the driver and NVIDIA's static archives supply these.
 _SUPPLIED = re.compile(
@@ -30,6 +30,7 @@ def found(draft: Variants) -> Iterator[tuple[str, dict[str, str]]]:
         given = draft.request.defines_for(variant)
         facts = {
             "libraries": ", ".join(each.file for each in survey.libraries),
+            "modules": ", ".join(module.name for module in trial.modules),
             "programs": ", ".join(survey.programs),
             "headers": str(survey.headers),
             "CMake": ", ".join(survey.configs) or f"none, so the wheel gets {name}::{name}",
@@ -159,7 +160,14 @@ def _about_adoption(draft: Adoption) -> Iterator[str]:
     backend_name = project.own_backend.module
     if "build-system" not in project.thin.pyproject:
         yield f"pyproject.toml names no backend, so {backend_name} finds the Python packages."
-    if not any(name.endswith(".py") for name in draft.wheel.members):
+    if why := draft.findings.difference:
+        example = distribution_name(project.thin.name, max(project.variants))
+        yield f"The bindings differ by variant: {why}. " + (
+            f"So the layout is the suffixed one, and users install {example}, for example."
+            if project.settings.suffixed
+            else "Write `suffixed = true` in place of default-variant."
+        )
+    if not (draft.findings.modules or any(name.endswith(".py") for name in draft.wheel.members)):
         yield (
             f"{backend_name} finds no Python module. If CMake installs them, have them take the "
             f"library from {project.library.module}.load_library(). If not, the build will fail."
@@ -179,7 +187,8 @@ def _about_adoption(draft: Adoption) -> Iterator[str]:
             f"The library wheels need Python {pythons.OLDEST}, but requires-python admits older "
             "ones. Raise it, so that pip gives those an earlier release."
         )
-    for extra in set(metadata.get("provides_extra", ())) & set(draft.findings.trials):
+    variant_extras = draft.findings.trials if project.has_one_name else ()
+    for extra in set(metadata.get("provides_extra", ())) & set(variant_extras):
         yield f"The project has an extra [{extra}] already. It will bring the library wheel too."
     if not draft.request.origin:
         yield (
@@ -193,11 +202,13 @@ def kept(draft: Adoption) -> dict[str, str]:
     """Labelled facts of the wheel that the project's own backend builds."""
     wheel = draft.wheel
     tops = {name.split("/")[0].removesuffix(".py") for name in wheel.members} - {wheel.info}
+    variant_extras = draft.project.variants if draft.project.has_one_name else ()
     facts = {
         "backend": draft.project.own_backend.module,
         "packages": ", ".join(sorted(tops)),
-        "extras": ", ".join([*wheel.metadata.get("provides_extra", ()), *draft.project.variants]),
-        "default": str(draft.project.settings.default_variant),
+        "extras": ", ".join([*wheel.metadata.get("provides_extra", ()), *variant_extras]),
+        "default": draft.project.settings.default_variant or "",
+        "Pythons": ", ".join(draft.project.settings.pythons),
     }
     return {label: text for label, text in facts.items() if text}
 
@@ -205,7 +216,7 @@ def kept(draft: Adoption) -> dict[str, str]:
 def edit_of(draft: Draft | Adoption) -> edit.Edit:
     if isinstance(draft, Adoption):
         return draft.edit
-    if draft.package is None:
+    if draft.package is None or draft.findings.modules:
         return edit.Edit()
     folder = draft.package.folder
     # An extension module finds the library only if that is loaded before it.
@@ -221,7 +232,7 @@ def next_steps(draft: Draft | Adoption, suggested: edit.Edit) -> Iterator[str]:
             f"{shown(file)}:{line} opens a library too. If that is one of this project's, take "
             f"its handle from {draft.request.library_module}.load_library(NAME)."
         )
-    if isinstance(draft, Draft) and draft.package is None and draft.has_thin:
+    if isinstance(draft, Draft) and draft.is_starter and draft.has_thin:
         core = draft.layout.thin / "src" / draft.request.module / "_core.pyx"
         yield f"Wrap the library's functions in {shown(core)}. The starter builds as it is."
     links = [

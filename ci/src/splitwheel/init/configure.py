@@ -9,6 +9,8 @@ import tomlkit
 
 from splitwheel import installer, process, tools
 from splitwheel.progress import Progress
+from splitwheel.toolkit import interpreters
+from splitwheel_backend.model.pythons import Python
 
 _CALL = (
     "import json, sys; from scikit_build_core.build import build_wheel; "
@@ -23,10 +25,11 @@ _BUILD_NOTHING = {
 }
 
 
-def venv(requirements: Sequence[str], progress: Progress) -> Path:
+def venv(requirements: Sequence[str], python: Python, progress: Progress) -> Path:
     """The library's build environment, given the project's own build `requirements`."""
     every = sorted({*tools.backend_requirements(), *requirements})
-    return installer.cached_venv("build requirements", every, progress)
+    interpreter = interpreters.executable(python, progress)
+    return installer.cached_venv("build requirements", every, progress, interpreter)
 
 
 def run(

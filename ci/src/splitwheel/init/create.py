@@ -35,6 +35,12 @@ def create(request: Request, progress: Progress) -> Draft:
     request = _with_own_defines(request, existing)
 
     findings = trial.run(request, progress, stated or UNKNOWN_VERSION)
+    if (
+        findings.modules
+        and not python
+        and (beside := package.beside(request.source, request.module))
+    ):
+        python = package.read(beside)
     surveys = [item.survey for item in findings.trials.values()]
     versions = [
         stated,
@@ -78,7 +84,7 @@ def _version_of(existing: own.OwnProject, progress: Progress) -> str | None:
 
 
 def _with_own_defines(request: Request, existing: own.OwnProject | None) -> Request:
-    """The options with which the package's own pyproject.toml builds this CMake project."""
+    """The options and tools with which the package's pyproject.toml builds this CMake project."""
     if existing is None:
         return request
     settings = adopted.cmake_settings(existing.pyproject, existing.root.as_posix())
@@ -86,4 +92,8 @@ def _with_own_defines(request: Request, existing: own.OwnProject | None) -> Requ
         return request
     found = adopted.own_defines(settings).items()
     plain = {name: value for name, value in found if isinstance(value, bool | int | str)}
-    return replace(request, defines=request.defines | {"": plain | request.defines.get("", {})})
+    return replace(
+        request,
+        defines=request.defines | {"": plain | request.defines.get("", {})},
+        build_requirements=tuple(adopted.build_requirements(existing.pyproject)),
+    )

@@ -7,7 +7,9 @@ from typing import Any
 
 from splitwheel import cache, own_wheel, sources
 from splitwheel.progress import Progress
-from splitwheel_backend.model import adopted, files, names
+from splitwheel_backend.model import adopted, files, names, pythons
+from splitwheel_backend.model.projects import Package
+from splitwheel_backend.model.pythons import Python
 from splitwheel_backend.thin_wheel import Contents
 
 _DESCRIBED_BY = ("pyproject.toml", "setup.py", "setup.cfg")
@@ -26,6 +28,13 @@ class OwnProject:
     def backend(self) -> adopted.OwnBackend:
         module = names.module_name(str(self.metadata.get("name", "")))
         return adopted.own_backend(self.root, self.pyproject, module)
+
+    @property
+    def python(self) -> Python:
+        """One that it can be built with: the running one, if requires-python admits that."""
+        admitted = Package("thin", "", self.root, self.pyproject).requires_python
+        known = (pythons.running(), *pythons.SUPPORTED)
+        return next((python for python in known if python.meets(admitted)), known[0])
 
     def wheel(self, progress: Progress) -> Contents:
         """Built in a copy, which the backend is free to write into."""

@@ -53,6 +53,12 @@ def read(folder: Path) -> PythonPackage:
     )
 
 
+def beside(source: Path, module: str) -> Path | None:
+    """The package of that name, where scikit-build-core would look for it."""
+    folders = (source / parent / module for parent in ("src", "python", "."))
+    return next((folder for folder in folders if (folder / "__init__.py").is_file()), None)
+
+
 def _siblings(folder: Path) -> list[str]:
     beside = [*folder.parent.glob("*.py"), *(f.parent for f in folder.parent.glob("*/__init__.py"))]
     return sorted({path.stem for path in beside} - {folder.name, *_NOT_SHIPPED})

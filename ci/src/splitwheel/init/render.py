@@ -14,6 +14,7 @@ from splitwheel import wiring
 from splitwheel.errors import InputError
 from splitwheel.init import cuda, edit, stack
 from splitwheel.init.backend import Route
+from splitwheel.init.bindings import CYTHON
 from splitwheel.init.layout import Layout
 from splitwheel.init.package import PythonPackage
 from splitwheel.init.request import Request
@@ -24,7 +25,6 @@ from splitwheel_backend.model.settings import Defines
 from splitwheel_backend.model.version import VERSION
 from splitwheel_backend.runtime._install import short_name
 
-CYTHON = "cython==3.3.2"
 UNKNOWN_VERSION = "0.0.0"
 
 
@@ -94,6 +94,11 @@ class Draft(Variants):
     def has_thin(self) -> bool:
         return self.request.has_thin and bool(self.package or not self.is_headers_only)
 
+    @property
+    def is_starter(self) -> bool:
+        """Whether init writes the Python side, as the project has none."""
+        return self.package is None and not self.findings.modules
+
 
 def owned_files(draft: Draft) -> dict[Path, bytes]:
     layout, module = draft.layout, draft.request.module
@@ -103,9 +108,11 @@ def owned_files(draft: Draft) -> dict[Path, bytes]:
         layout.library / "pyproject.toml": "library/pyproject.toml",
         layout.thin / "pyproject.toml": "thin/pyproject.toml",
     }
-    if draft.package is None or draft.package.extensions:
+    if draft.is_starter or (
+        draft.package and draft.package.extensions and not draft.findings.modules
+    ):
         names[layout.thin / "CMakeLists.txt"] = "thin/CMakeLists.txt"
-    if draft.package is None:
+    if draft.is_starter:
         for name in ("__init__.py", "_core.pyx", "_smoke.py"):
             names[layout.thin / "src" / module / name] = f"thin/{name}"
     if not draft.has_thin:
@@ -168,6 +175,7 @@ def _context(draft: Draft) -> dict[str, object]:
     extensions = package.extensions if package else []
     descriptions = [each.survey.description for each in trials.values()]
     languages = {language for each in trials.values() for language in each.survey.languages}
+    tools = draft.findings.build_requirements
     cxx = "CXX" in languages or "C" not in languages  # a C library's header may lack extern "C"
     return {
         "name": request.name,
@@ -188,7 +196,12 @@ def _context(draft: Draft) -> dict[str, object]:
         "wiring": draft.route.wiring,
         "inner_backend": wiring.INNER,
         "splitwheel_version": VERSION,
-        "thin_requires": [CYTHON] * (draft.has_thin and (not package or bool(extensions)))
+        "is_starter": draft.is_starter,
+        "has_modules": bool(draft.findings.modules),
+        "library_requires": tools,
+        "thin_requires": tools
+        if draft.findings.modules
+        else [CYTHON] * (draft.has_thin and (not package or bool(extensions)))
         + ["numpy>=2"] * bool(package and package.cimports_numpy),
         "extensions": [(each.path, each.is_cxx) for each in extensions]
         or [(f"{request.module}/_core.pyx", cxx)],

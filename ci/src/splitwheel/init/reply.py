@@ -2,12 +2,13 @@
 
 import json
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from splitwheel.init import cuda
+from splitwheel.init import bindings, cuda
 
 INSTALL_TARGETS = "SPLITWHEEL_INSTALL_TARGETS"
 
@@ -29,7 +30,7 @@ class Survey:
     description: str
     libraries: list[Library]  # the shared ones that are installed, in load order
     uninstalled: dict[str, list[str]]  # the other shared ones, each with those that it needs
-    extensions: list[str]  # Python extension modules that are installed
+    modules: list[bindings.Module]  # Python's extension modules, installed or not
     archives: list[str]
     programs: list[str]
     headers: int
@@ -63,7 +64,13 @@ def cache_of(build: Path) -> dict[str, tuple[str, str]]:
     return {n: (kind, v) for n, kind, v in re.findall(r"^([\w.+-]+):(\w+)=(.*)", text, re.M)}
 
 
-def read(source: Path, build: Path) -> Survey:
+def commands_of(build: Path) -> str:
+    """Its custom commands."""
+    return "\n".join(re.findall(r"(?m)^  COMMAND = .*", _text(build / "build.ninja")))
+
+
+def read(source: Path, build: Path, components: Collection[str] = ()) -> Survey:
+    """`components` are those to install. With none, all are."""
     folder = build / ".cmake/api/v1/reply"
 
     def load(entry: Json) -> Json:
@@ -79,17 +86,29 @@ def read(source: Path, build: Path) -> Survey:
         for directory in model["directories"]
         if build / directory["build"] in reached
         for rule in load(directory)["installers"]
-        if not rule.get("isExcludeFromAll")
+        if (rule["component"] in components if components else not rule.get("isExcludeFromAll"))
     ]
     rules += [
         {"type": "target", "targetId": id, "paths": [target["nameOnDisk"]]}
         for id, target in targets.items()
         if target["name"] in cache.get(INSTALL_TARGETS, "").split(";")
+        or _is_copied(target, rules, build)
     ]
     folders = [build / directory["build"] for directory in model["directories"]]
     own = [targets[t["id"]] for t in model["targets"] if folders[t["directoryIndex"]] in reached]
     installed = [targets[id] for id in _in_load_order(targets) if _files_of(id, rules)]
     used = [targets[id] for id in _closure(targets, [each["id"] for each in installed])]
+    modules = [
+        bindings.describe(
+            target,
+            [targets[id] for id in _closure(targets, _needs(target))],
+            is_installed=target in installed,
+        )
+        for target in own
+        if bindings.is_module(target)
+    ]
+    linked = list(dict.fromkeys(item for target in installed for item in _link_items(target)))
+    own, installed = ([t for t in some if not bindings.is_module(t)] for some in (own, installed))
     groups = [group for target in used for group in target.get("compileGroups", ())]
     named = [
         (rule, build / path if rule["type"] == "export" else path)
@@ -111,11 +130,7 @@ def read(source: Path, build: Path) -> Survey:
             for target in _of_type(own, "SHARED_LIBRARY")
             if target not in installed
         },
-        extensions=[
-            target["nameOnDisk"]
-            for target in _of_type(installed, "MODULE_LIBRARY")
-            if re.search(r"\.(abi3|cpython-[\w-]+)\.so$|\.pyd$", target["nameOnDisk"])
-        ],
+        modules=sorted(modules, key=lambda module: module.name),
         archives=[each["nameOnDisk"] for each in _of_type(installed, "STATIC_LIBRARY")],
         programs=[each["nameOnDisk"] for each in _of_type(installed, "EXECUTABLE")],
         headers=sum(file.suffix in _HEADERS for file in set(files)),
@@ -131,7 +146,7 @@ def read(source: Path, build: Path) -> Survey:
             (name for name in cache if re.fullmatch(r"(?!CMAKE_)(\w+_)?CUDA", name)), key=len
         ),
         separable=[each["name"] for each in used if _is_separable(each, build)],
-        link_items=list(dict.fromkeys(item for each in installed for item in _link_items(each))),
+        link_items=linked,
         compile_flags={
             flag.strip('"')
             for group in groups
@@ -160,6 +175,14 @@ def read(source: Path, build: Path) -> Survey:
             }
         ),
     )
+
+
+def _is_copied(target: Json, rules: list[Json], build: Path) -> bool:
+    """As by install(FILES $<TARGET_FILE:name>)."""
+    copied = {build / path for rule in rules if rule["type"] == "file" for path in _paths(rule)}
+    files = [(build / artifact["path"]).as_posix() for artifact in target.get("artifacts", ())]
+    # The real file of a library has its version behind the artifact's name.
+    return any(re.sub(r"(\.\d+)*$", "", path.as_posix()) in files for path in copied)
 
 
 def _installing_folders(build: Path) -> set[Path]:

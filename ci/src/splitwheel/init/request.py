@@ -34,7 +34,9 @@ class Request:
     python: Path | None
     origin: str
     vendor: bool
-    own: OwnProject | None = None  # the project to adopt, in the one-name layout
+    own: OwnProject | None = None  # the project to adopt
+    own_modules: frozenset[str] = frozenset()  # the extension modules in its own wheel
+    build_requirements: tuple[str, ...] = ()  # of the pyproject.toml that builds `source`
     needs: Needs = field(default_factory=Needs)
     has_thin: bool = True  # a project of headers alone also has none, unless it has `python`
 

@@ -9,15 +9,15 @@ from pathlib import Path
 
 from splitwheel import cache, git, installer, sources, toolkit, tools
 from splitwheel.errors import CommandError, InputError
-from splitwheel.init import configure, cuda, reply
+from splitwheel.init import bindings, configure, cuda, reply
 from splitwheel.init.reply import Survey
 from splitwheel.init.request import Request
 from splitwheel.init.stack import EVERY_CUDA_VARIANT
 from splitwheel.progress import Progress
 from splitwheel.shelf import Fetched, Unavailable
-from splitwheel_backend import thin_wheel
+from splitwheel.toolkit import interpreters
 from splitwheel_backend.install import lower
-from splitwheel_backend.model import adopted, gpus, platforms, providers
+from splitwheel_backend.model import adopted, gpus, platforms, providers, pythons
 from splitwheel_backend.model import variants as known
 from splitwheel_backend.model.builds import LIBRARY_DEFINES
 from splitwheel_backend.model.names import CPU, cuda_major, split_name
@@ -44,6 +44,7 @@ class Trial:
     headers_only: list[str]  # those that only the configure needs
     forced: list[str]  # the GPU architectures, if the project sets its own
     needed: list[WheelProvider]
+    modules: dict[bindings.Module, bindings.Code]  # those that go into the thin wheel
 
     @property
     def uses_cuda(self) -> bool:
@@ -58,6 +59,16 @@ class Trial:
 class Findings:
     trials: dict[str, Trial]  # by variant
     repository: Path | None  # if the project cannot be configured without all of it
+    build_requirements: list[str]  # what its extension modules are built with
+
+    @property
+    def modules(self) -> list[str]:
+        return sorted({module.name for trial in self.trials.values() for module in trial.modules})
+
+    @property
+    def difference(self) -> str | None:
+        """Why the variants cannot share their extension modules, if they cannot."""
+        return bindings.difference({name: trial.modules for name, trial in self.trials.items()})
 
 
 class _NeedsCuda(InputError):
@@ -77,7 +88,7 @@ def run(request: Request, progress: Progress, version: str) -> Findings:
                 "Turn CUDA on with the project's option, like -Dcuda:USE_CUDA=ON, "
                 "or give --variants cpu.",
             )
-    return Findings(trials, bench.repository)
+    return Findings(trials, bench.repository, sorted(bench.requirements))
 
 
 def _choose_variants(request: Request, bench: "_Bench") -> list[str]:
@@ -109,6 +120,8 @@ class _Bench:
         self.repository: Path | None = None
         self.done: dict[str, Trial] = {}
         self.needed: list[WheelProvider] = []  # those of the variant that is being tried
+        self.requirements = set(request.build_requirements if request.own else ())
+        self.environment: dict[str, str] = {}  # of the last configure
         inside = request.source.is_relative_to(request.out)
         tree = request.out if inside else request.source
         if request.own and not inside:
@@ -149,17 +162,19 @@ class _Bench:
             *given,
             *(adopted.own_defines(adopted.scikit_build(own.pyproject)) if own else ()),
         }
+        install = adopted.scikit_build(own.pyproject).get("install", {}) if own else {}
+        components = install.get("components", ())
         adjusted: Defines = {}
         provided: set[str] = set()
         while True:
             error = self._configure(variant, adjusted | given, provided)
-            survey = None if error else reply.read(self.source, self.build)
+            survey = None if error else reply.read(self.source, self.build, components)
             variables = reply.cache_of(self.build)
             changes = _better_options(variables, survey)
             changes |= _without_install_rule(survey, self.request.module) if survey else {}
             changes = {k: v for k, v in changes.items() if k not in {*adjusted, *settled}}
             lacking = _lacking(variant, error, variables) - provided
-            if changes or lacking:
+            if self._add_tools(error, survey) or changes or lacking:
                 adjusted |= changes
                 provided |= lacking
             elif survey:
@@ -173,19 +188,32 @@ class _Bench:
             elif error and not (re.search(r"\.\./|/\.\.", error.output) and self._widen()):
                 cure = "Give init the options that it needs with -D, and the wheels with --needs."
                 raise InputError(error.message, f"{cure} {error.remedy}")
-        if own and survey.extensions:
-            raise InputError(
-                f"The project builds a Python extension module: {', '.join(survey.extensions)}.",
-                thin_wheel.NO_EXTENSIONS,
-            )
+        chosen = [m for m in survey.modules if m.is_installed or m.name in self.request.own_modules]
+        bindings.refuse_pytorch(survey.link_items)
+        bindings.require_a_shared_core(chosen, has_library=bool(survey.libraries))
+        modules = {
+            module: bindings.code_of(module, self.build, self.environment) for module in chosen
+        }
         _require_a_library(survey, variant)
         if variant == CPU and self._looked_for_cuda():
             adjusted |= _NO_CUDA
         linked = {cuda.component_of(item) for item in survey.link_items if "_static" not in item}
-        components = {name for name in linked if name}
+        used = {name for name in linked if name}
         forced = _forced_architectures(survey, variant, given)
-        only_included = sorted(provided - components)
-        return Trial(survey, adjusted, sorted(components), only_included, forced, self.needed)
+        only_included = sorted(provided - used)
+        return Trial(survey, adjusted, sorted(used), only_included, forced, self.needed, modules)
+
+    def _add_tools(self, error: CommandError | None, survey: Survey | None) -> bool:
+        """Give a new pair what its bindings are built with. An adopted project lists its own."""
+        if self.request.own or not (error or (survey and survey.modules)):
+            return False
+        # Cython needs no find_package, so only the build's commands may name it.
+        text = error.message if error else reply.commands_of(self.build)
+        named = bindings.tools_named_in(text)
+        wanted = set(self.request.build_requirements or named) if named or survey else set()
+        wanted -= self.requirements
+        self.requirements |= wanted
+        return bool(wanted)
 
     def _looked_for_cuda(self) -> bool:
         """check_language leaves a variable. CMake lists ours as unused unless find_package ran."""
@@ -206,8 +234,8 @@ class _Bench:
         release = known.named(variant).toolkit
         chain = toolkit.toolchain(platforms.native(), release, sorted(provided), self.progress)
         own = self.request.own
-        needs = adopted.build_requirements(own.pyproject) if own else []
-        venv = configure.venv(needs, self.progress)
+        python = own.python if own else pythons.running()
+        venv = configure.venv(sorted(self.requirements), python, self.progress)
         environment = tools.environment(*chain.path, installer.scripts_of(venv)) | chain.variables
         environment |= git.boundary(self.scratch)
         environment |= lower.environment(self.needed, environment)
@@ -215,6 +243,8 @@ class _Bench:
             **LIBRARY_DEFINES,
             **lower.cmake_defines(self.needed),
             **(adopted.identity_defines(self.request.name) if own else {}),
+            **interpreters.cmake_defines(python, platforms.native(), self.progress),
+            "CMAKE_EXPORT_COMPILE_COMMANDS": True,
             "FETCHCONTENT_BASE_DIR": (self.scratch / "downloads").as_posix(),
             "SPLITWHEEL_VARIANT": variant,
         }
@@ -232,6 +262,7 @@ class _Bench:
         adopted.set_defines(settings, options, defines)
         metadata = {"name": f"{self.request.library}-{variant}", "version": self.version}
         pyproject = {"project": metadata, "tool": {"scikit-build": settings}}
+        self.environment = environment
         shutil.rmtree(self.build, ignore_errors=True)
         reply.ask(self.build)
         folder, what = self.scratch / "package", f"Configuring for {variant}"

@@ -164,14 +164,19 @@ def test_a_setup_py_gives_the_name_and_every_module(tmp_path):
     assert (project.thin.name, project.library.name) == ("Pl.ain", "libpl-ain")
 
 
-def test_an_extension_module_is_refused_and_nothing_is_written(tmp_path):
+def test_a_pytorch_extension_is_refused(tmp_path):
+    with pytest.raises(InputError, match="links PyTorch"):
+        init(plain(tmp_path, commands=LIBRARY + "target_link_libraries(plain PRIVATE torch_cpu)\n"))
+
+
+def test_a_module_with_no_library_is_refused_and_nothing_is_written(tmp_path):
     commands = (
         "if(SKBUILD)\nfind_package(Python REQUIRED COMPONENTS Development.Module)\n"
         "python_add_library(_ext MODULE plain.c WITH_SOABI)\ninstall(TARGETS _ext DESTINATION .)\n"
         "endif()\n"
     )
-    before = (plain(tmp_path, commands=LIBRARY + commands) / "pyproject.toml").read_text()
-    with pytest.raises(InputError, match="extension module: _ext"):
+    before = (plain(tmp_path, commands=commands) / "pyproject.toml").read_text()
+    with pytest.raises(InputError, match="only an extension module, _ext"):
         init(tmp_path)
     assert (tmp_path / "pyproject.toml").read_text() == before
     assert not (tmp_path / ".github").exists()
@@ -229,7 +234,7 @@ def test_a_variants_options_win_in_every_place_that_the_project_sets_them():
     ("settings", "message"),
     [
         ('default-variant = "cu12"\nvariants.cpu = {}', "default-variant is none of cpu"),
-        ('default-variant = "cpu"\nthin = ".."\nvariants.cpu = {}', "set thin, for the suffixed"),
+        ('default-variant = "cpu"\nthin = ".."\nvariants.cpu = {}', "set thin, for a pair"),
         ('default-variant = "cpu"\nvendor = true\nvariants.cpu = {}', "vendor does not apply"),
         (
             'default-variant = "cpu"\nvariants.cpu = {}\n'
@@ -270,7 +275,7 @@ def completed(folder, own, library):
         ({"a.py": ""}, {"liba_cpu-1.data/scripts/a": ""}, "every variant would own"),
         ({"a.py": ""}, {"liba_cpu/_manifest.py": None}, "has no loader"),
         ({"a.txt": ""}, {}, "no Python module"),
-        ({"liba/__init__.py": ""}, {}, "that the chooser needs"),
+        ({"liba/__init__.py": ""}, {}, "that the loader needs"),
     ],
 )
 def test_what_cannot_be_carried_is_an_error(tmp_path, own, library, message):

@@ -6,8 +6,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from splitwheel_backend.install import lower, plan, resources
-from splitwheel_backend.model import adopted, requirements
+from splitwheel_backend.hooks import stub
+from splitwheel_backend.install import lower, modules, plan, resources
+from splitwheel_backend.model import adopted, manifest, names, requirements
 from splitwheel_backend.model.builds import LIBRARY_DEFINES, Build, LibraryBuild, ThinBuild
 from splitwheel_backend.model.errors import InputError
 from splitwheel_backend.model.job import Job
@@ -51,6 +52,13 @@ def complete(document: Table, build: Build, job: Job) -> dict[str, str]:
     else:
         _pin_library(metadata, library)
         _add_loader(scikit_build, build)
+        if library.project.settings.extension_modules and (prefix := stub.at_hand(library)):
+            defines |= _library_defines(library, requirements.required_providers(library), needed)
+            defines |= _module_defines(library, prefix)
+            variables |= _for_importing_modules(library, prefix)
+    # `install(TARGETS)` is ours, so it must be in a component that the project has installed.
+    if components := scikit_build.get("install", {}).get("components"):
+        defines["SPLITWHEEL_INSTALL_COMPONENT"] = f"COMPONENT;{components[0]}"
 
     if not library.platform.is_native:
         scikit_build.setdefault("env", {}).setdefault("_PYTHON_HOST_PLATFORM", job.platform)
@@ -58,7 +66,7 @@ def complete(document: Table, build: Build, job: Job) -> dict[str, str]:
         scikit_build["build-dir"] = job.build_dir.replace("{", "{{").replace("}", "}}")
     ours = {key: value if isinstance(value, bool) else str(value) for key, value in defines.items()}
     # An adopted project's own options are for its own build. The variant's come after them.
-    is_adopted = isinstance(build, LibraryBuild) and library.project.is_adopted
+    is_adopted = library.project.is_adopted
     decisive = [*library.cmake_defines, "CMAKE_CUDA_ARCHITECTURES"] if is_adopted else []
     adopted.set_defines(scikit_build, ours | job.defines, [*decisive, *job.defines])
     return variables
@@ -98,7 +106,31 @@ def _library_defines(
         defines[f"SPLITWHEEL_PROVIDER_{provider.name}"] = f"../{provider.folder}"
     if build.project.is_adopted:
         defines |= adopted.identity_defines(build.project.thin.name)
+    if private := build.project.settings.private_sonames:
+        defines["SPLITWHEEL_PRIVATE_TARGETS"] = ";".join(private)
+        defines["SPLITWHEEL_PRIVATE_POSTFIX"] = names.private_postfix(build.project.thin.normalised)
     return defines | build.cmake_defines
+
+
+def _module_defines(library: LibraryBuild, prefix: Path) -> Defines:
+    defines: Defines = {
+        "SPLITWHEEL_LIBRARY": prefix.as_posix(),
+        "SPLITWHEEL_TARGET_LIST": modules.TARGET_LIST,
+    }
+    if library.project.is_adopted and library.project.own_backend.module != adopted.SCIKIT_BUILD:
+        defines["SPLITWHEEL_LOOSE_MODULES"] = adopted.LOOSE_MODULES
+    return defines
+
+
+def _for_importing_modules(library: LibraryBuild, prefix: Path) -> dict[str, str]:
+    """A tool that writes type stubs imports the modules, which have no search path."""
+    document = manifest.find(prefix)
+    assert document
+    name = {"linux": "LD_LIBRARY_PATH", "darwin": "DYLD_LIBRARY_PATH"}.get(sys.platform, "PATH")
+    folders = [str((prefix / entry["path"]).parent) for entry in document["libraries"]]
+    folders += [os.environ.get(variable, "") for variable in (name, "CMAKE_LIBRARY_PATH")]
+    joined = os.pathsep.join(filter(None, dict.fromkeys(folders)))
+    return {name: joined} if library.platform.is_native else {}
 
 
 def _plan(build: LibraryBuild, required: list[Required], needed: list[WheelProvider]) -> plan.Plan:
@@ -110,7 +142,7 @@ def _plan(build: LibraryBuild, required: list[Required], needed: list[WheelProvi
         if variant is build.variant
         or build.platform.name in project.settings.variants[name].platforms
     }
-    manifest = Manifest(
+    document = Manifest(
         schema=SCHEMA,
         name=build.module,
         distribution=build.distribution,
@@ -134,7 +166,9 @@ def _plan(build: LibraryBuild, required: list[Required], needed: list[WheelProvi
         lower=[plan.Lower(site=provider.site, entry=provider.entry()) for provider in needed],
         load_at_import=build.load_at_import,
         headers_only=project.settings.headers_only,
-        manifest=manifest,
+        is_adopted=project.is_adopted,
+        has_modules=project.settings.extension_modules,
+        manifest=document,
     )
 
 

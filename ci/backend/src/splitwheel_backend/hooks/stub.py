@@ -32,16 +32,19 @@ pathlib.Path(answer).write_text(json.dumps(result))
 
 
 def is_needed(build: Build) -> bool:
-    """Not for a pure-Python package, nor if CMAKE_PREFIX_PATH leads to this very library."""
-    if not isinstance(build, ThinBuild) or not build.package.runs_cmake:
-        return False
-    wanted = (build.library.distribution, build.library.project.version)
+    """Not for a pure-Python package, nor if the library is at hand."""
+    return isinstance(build, ThinBuild) and build.is_compiled and not at_hand(build.library)
+
+
+def at_hand(library: LibraryBuild) -> Path | None:
+    """The package of this very library's wheel, if CMAKE_PREFIX_PATH leads to it."""
+    wanted = (library.distribution, library.project.version)
     for entry in filter(None, os.environ.get("CMAKE_PREFIX_PATH", "").split(os.pathsep)):
         for folder in (Path(entry), *Path(entry).parents):
             found = manifest.find(folder)
             if found and (found["distribution"], found["version"]) == wanted:
-                return False
-    return True
+                return folder
+    return None
 
 
 def requirements(library: LibraryBuild, scratch: Path) -> list[str]:
@@ -57,16 +60,22 @@ def with_library(job: Job, library: LibraryBuild, scratch: Path) -> Job:
     if is_stub:
         # No symbol comes from the stub, so a linker would otherwise drop the library.
         environment["LDFLAGS"] = f"{os.environ.get('LDFLAGS', '')} -Wl,--no-as-needed".strip()
+    environment["CMAKE_PREFIX_PATH"] = prefix_path(wheel, library, scratch)
+    return dataclasses.replace(job, environment=environment)
+
+
+def prefix_path(wheel: Path, library: LibraryBuild, scratch: Path) -> str:
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(scratch / "library")
-    prefixes = [str(scratch / "library" / library.package.module), os.getenv("CMAKE_PREFIX_PATH")]
-    environment["CMAKE_PREFIX_PATH"] = os.pathsep.join(filter(None, prefixes))
-    return dataclasses.replace(job, environment=environment)
+    prefixes = [str(scratch / "library" / library.module), os.getenv("CMAKE_PREFIX_PATH")]
+    return os.pathsep.join(filter(None, prefixes))
 
 
 def wheel_of(library: LibraryBuild, scratch: Path) -> tuple[Path, bool]:
     """A library wheel, and whether it is a stub."""
-    if library.platform.system == "linux" and (stub := _stub(library, scratch)):
+    # A project's own modules may be imported while they are built, to write their type stubs.
+    can_stub = library.platform.system == "linux" and not library.project.settings.extension_modules
+    if can_stub and (stub := _stub(library, scratch)):
         return scratch / stub, True
     return whole(library, scratch), False
 

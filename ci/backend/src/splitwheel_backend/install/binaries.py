@@ -10,6 +10,7 @@ from pathlib import Path
 
 from splitwheel_backend.binary import elf, pe, reader
 from splitwheel_backend.binary.base import FormatError
+from splitwheel_backend.model import names
 from splitwheel_backend.model.errors import SplitwheelError
 
 
@@ -43,7 +44,7 @@ def read(path: Path, system: str) -> Linked | None:
 def split_name(library: Path) -> tuple[str, str]:
     """libfoo.so.1 as ("foo", ".so.1")."""
     pattern = r"(?:lib)?(.*?)(\.so(?:\..*)?|(?:\.\d+)*\.dylib|\.dll(?:\.a)?|\.lib|)"
-    match = re.fullmatch(pattern, library.name)
+    match = re.fullmatch(pattern, names.unmangled(library.name))
     assert match
     return match[1], match[2]
 

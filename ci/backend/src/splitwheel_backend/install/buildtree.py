@@ -47,6 +47,15 @@ class BuildTree:
                 return self._describe(target)
         return None
 
+    @property
+    def artifacts(self) -> dict[str, list[Path]]:
+        """The files of each library and program, by target. They need not have been built."""
+        return {
+            target["name"]: [self._folder / item["path"] for item in target.get("artifacts", ())]
+            for target in self._targets.values()
+            if target["type"] in (*_LOADED, "STATIC_LIBRARY", "EXECUTABLE")
+        }
+
     def _describe(self, target: Json) -> Target:
         parts = [target]
         for part in parts:

@@ -12,6 +12,7 @@ from splitwheel_backend.install import (
     consumers,
     instructions,
     links,
+    modules,
     on_demand,
     resources,
     search_paths,
@@ -31,6 +32,8 @@ def finish(prefix: Path, plan: Plan, cmake: str, build: BuildTree) -> None:
     gone = links.one_file_each(prefix, system)
     if system == "linux":
         links.keep_opened_names(gone, prefix, build)
+    if plan["has_modules"]:
+        modules.take_out(prefix, build, system)
     found = [binary for file in links.files(prefix) if (binary := binaries.read(file, system))]
     libraries = [item for item in found if _is_library(item, prefix, plan)]
     libraries = _main_one_last(_in_dependency_order(libraries), plan["manifest"]["thin"]["name"])
@@ -95,7 +98,7 @@ def _is_library(binary: Linked, prefix: Path, plan: Plan) -> bool:
     is_for_python = binary.path.relative_to(prefix).parts[0] not in names.PREFIX_FOLDERS
     return binary.name is not None and (
         binary.path.parent in (prefix / "lib", prefix / "bin")
-        or (is_for_python and bool(plan["manifest"].get("chooser")))
+        or (is_for_python and plan["is_adopted"])
     )
 
 

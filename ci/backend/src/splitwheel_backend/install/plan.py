@@ -36,6 +36,8 @@ class Plan(TypedDict):
     lower: list[Lower]  # in load order
     load_at_import: list[str]
     headers_only: bool
+    is_adopted: bool
+    has_modules: bool
     manifest: Manifest
 
 

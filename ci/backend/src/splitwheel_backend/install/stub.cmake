@@ -1,25 +1,37 @@
-# Turns a configured project into a stub to link against: its shared libraries keep their names,
-# headers and usage requirements, and lose their code. If the project cannot be installed that way,
-# the build fails, and the backend builds it in full.
-function(_splitwheel_make_stubs targets)
+# Takes a target's code away. It keeps its name, headers and usage requirements.
+function(_splitwheel_empty target)
+  get_property(sources TARGET ${target} PROPERTY SOURCES)
   get_property(languages GLOBAL PROPERTY ENABLED_LANGUAGES)
-  if(";${languages};" MATCHES ";C;")
-    set(empty "${CMAKE_BINARY_DIR}/splitwheel_stub.c")
+  # In its own language, as its options may suit no other.
+  if(";${languages};" MATCHES ";CXX;" AND NOT "${sources};" MATCHES "\\.c;")
+    set(suffix cpp)
   else()
-    set(empty "${CMAKE_BINARY_DIR}/splitwheel_stub.cpp")
+    set(suffix c)
   endif()
-  file(WRITE "${empty}" "typedef int splitwheel_stub;\n")
+  get_target_property(type ${target} TYPE)
+  set(empty "${CMAKE_BINARY_DIR}/${type}/splitwheel_stub.${suffix}")
+  if(type STREQUAL "EXECUTABLE")
+    file(WRITE "${empty}" "int main(void) { return 0; }\n")
+  else()
+    file(WRITE "${empty}" "typedef int splitwheel_stub;\n")
+  endif()
+  # Headers stay, since one may be generated for this target alone.
+  list(FILTER sources INCLUDE REGEX "\\.(h|hh|hpp|hxx|cuh|inl)$")
+  list(APPEND sources "${empty}")
+  set_property(TARGET ${target} PROPERTY SOURCES ${sources})
+  set_property(TARGET ${target} PROPERTY LINK_LIBRARIES)
+  set_property(TARGET ${target} PROPERTY PRECOMPILE_HEADERS)
+  set_property(TARGET ${target} PROPERTY CUDA_SEPARABLE_COMPILATION OFF)
+  set_property(TARGET ${target} PROPERTY CUDA_RESOLVE_DEVICE_SYMBOLS OFF)
+endfunction()
 
+# Turns a configured project into a stub to link against. If the project cannot be installed that
+# way, the build fails, and the backend builds it in full.
+function(_splitwheel_make_stubs targets)
   foreach(target IN LISTS targets)
     get_target_property(type ${target} TYPE)
     if(type MATCHES "^(SHARED|MODULE)_LIBRARY$")
-      # Headers stay, since one may be generated for this target alone.
-      get_property(sources TARGET ${target} PROPERTY SOURCES)
-      list(FILTER sources INCLUDE REGEX "\\.(h|hh|hpp|hxx|cuh|inl)$")
-      list(APPEND sources "${empty}")
-      set_property(TARGET ${target} PROPERTY SOURCES ${sources})
-      set_property(TARGET ${target} PROPERTY LINK_LIBRARIES)
-      set_property(TARGET ${target} PROPERTY CUDA_SEPARABLE_COMPILATION OFF)
+      _splitwheel_empty(${target})
     elseif(type MATCHES "^(STATIC|OBJECT)_LIBRARY$")
       set_property(TARGET ${target} PROPERTY EXCLUDE_FROM_ALL ON)
     elseif(type STREQUAL "EXECUTABLE")

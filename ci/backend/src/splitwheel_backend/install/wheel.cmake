@@ -14,6 +14,7 @@ if(DEFINED ENV{SPLITWHEEL_PLAN})
 endif()
 
 include("${CMAKE_CURRENT_LIST_DIR}/stub.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/modules.cmake")
 
 function(_splitwheel_targets_below directory result)
   get_directory_property(targets DIRECTORY "${directory}" BUILDSYSTEM_TARGETS)
@@ -51,15 +52,34 @@ function(_splitwheel_compile_whole_programs targets)
   endforeach()
 endfunction()
 
+function(_splitwheel_make_private target)
+  if(TARGET ${target})
+    get_target_property(type ${target} TYPE)
+  endif()
+  if(NOT type STREQUAL "SHARED_LIBRARY")
+    message(FATAL_ERROR "private-sonames names ${target}, which is no shared library's target.")
+  endif()
+  foreach(configuration RELEASE RELWITHDEBINFO MINSIZEREL DEBUG)
+    set_property(TARGET ${target} PROPERTY ${configuration}_POSTFIX ${SPLITWHEEL_PRIVATE_POSTFIX})
+  endforeach()
+endfunction()
+
 function(_splitwheel_finish)
   _splitwheel_targets_below("${CMAKE_SOURCE_DIR}" targets)
+  foreach(target IN LISTS SPLITWHEEL_PRIVATE_TARGETS)
+    _splitwheel_make_private(${target})
+  endforeach()
+  if(SPLITWHEEL_LIBRARY) # the library wheel exists, so this build is for a thin wheel
+    _splitwheel_build_modules("${targets}")
+    return()
+  endif()
   if(SPLITWHEEL_LINK_STUB)
     _splitwheel_make_stubs("${targets}")
   elseif(SPLITWHEEL_WHOLE_PROGRAM)
     _splitwheel_compile_whole_programs("${targets}")
   endif()
   if(SPLITWHEEL_INSTALL_TARGETS) # for a project that has no install() rule
-    install(TARGETS ${SPLITWHEEL_INSTALL_TARGETS})
+    install(TARGETS ${SPLITWHEEL_INSTALL_TARGETS} ${SPLITWHEEL_INSTALL_COMPONENT})
   endif()
   install(CODE "
     execute_process(

@@ -1,6 +1,6 @@
 """What an adopted project's own pyproject.toml says, and the library package that follows from it.
 
-In the one-name layout the checkout has no library package. Its pyproject.toml is derived here: the
+The checkout has no library package. Its pyproject.toml is derived here: the
 CMake settings from the project's own file, and the metadata from what its own backend reported.
 """
 
@@ -25,6 +25,10 @@ THIN_FOLDER = "splitwheel-thin"
 # In LIBRARY_FOLDER: the thin wheel's core metadata, and its licence files.
 METADATA = "METADATA"
 LICENCES = "licenses"
+# In THIN_FOLDER: the thin wheel, less its extension modules.
+PYTHON_SIDE = "python-side.zip"
+# Where CMake installs modules whose places only the project's own backend knows.
+LOOSE_MODULES = "splitwheel-modules"
 
 SCIKIT_BUILD = "scikit_build_core.build"
 
@@ -176,3 +180,19 @@ def library_pyproject(root: Path, pyproject: Table, name: str, source_dir: str |
         "force-include": {path: f"${{SKBUILD_METADATA_DIR}}/{path}" for path in paths},
     }
     return {"project": metadata, "tool": {"scikit-build": settings}}
+
+
+def modules_pyproject(pyproject: Table, library: Table) -> Table:
+    """The CMake settings of the `library` package, and the project's own for a wheel's layout."""
+    own, settings = scikit_build(pyproject), copy.deepcopy(library["tool"]["scikit-build"])
+
+    def layout(table: Table, *keys: str) -> Table:
+        return {key: value for key, value in table.get("wheel", {}).items() if key in keys}
+
+    placing = ("install-dir", "exclude")
+    settings["wheel"] = {"packages": [], "license-files": [], **layout(own, "py-api", *placing)}
+    for override in (item for item in own.get("overrides", ()) if layout(item, *placing)):
+        inherit = {"wheel": layout(override.get("inherit", {}), *placing)}
+        kept = {"if": override["if"], "inherit": inherit, "wheel": layout(override, *placing)}
+        settings.setdefault("overrides", []).append(kept)
+    return {"project": {}, "tool": {"scikit-build": settings}}

@@ -90,7 +90,9 @@ class LibraryBuild:
     @property
     def python(self) -> Python:
         """The interpreter that builds it. The wheel serves them all."""
-        return pythons.running()
+        here = pythons.running()
+        is_bound = self.project.settings.extension_modules  # CMake then builds those too
+        return self.pythons[0] if is_bound and here not in self.pythons else here
 
     @property
     def thin_builds(self) -> list["ThinBuild"]:
@@ -116,7 +118,7 @@ class ThinBuild:
 
     @property
     def package(self) -> Package:
-        return self.library.project.thin
+        return self.library.project.modules or self.library.project.thin
 
     @property
     def distribution(self) -> str:
@@ -127,9 +129,14 @@ class ThinBuild:
         return self.library.project.settings.budgets.thin
 
     @property
+    def is_compiled(self) -> bool:
+        project = self.library.project
+        return project.modules is not None if project.is_adopted else self.package.runs_cmake
+
+    @property
     def abi(self) -> str:
         """The ABI tag of its wheel."""
-        if self.library.project.is_adopted or not self.package.runs_cmake:
+        if not self.is_compiled:
             return pythons.NO_ABI
         wheel = self.package.tool("scikit-build").get("wheel", {})
         return self.python.abi_under(wheel.get("py-api", ""))

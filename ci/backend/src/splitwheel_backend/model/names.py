@@ -1,6 +1,7 @@
 """How distributions, modules and shared libraries are named."""
 
 import re
+import zlib
 from collections.abc import Iterable
 
 CPU = "cpu"
@@ -61,6 +62,11 @@ def is_vendored(member: str) -> bool:
 def unmangled(library: str) -> str:
     """A library's file name without the hash that a repair tool gave its copy."""
     return _REPAIR_HASH.sub("", library)
+
+
+def private_postfix(project: str) -> str:
+    """For a private SONAME. It looks like a repair tool's, so `unmangled` takes it off again."""
+    return f"-{zlib.crc32(project.encode()):08x}"
 
 
 def identity(library: str) -> str:

@@ -33,7 +33,7 @@ VERSION = "VERSION"
 # Where rapids-build-backend keeps the original while it has pyproject.toml edited.
 _BACKUP = ".pyproject.toml.rapids-build-backend.bak"
 _TABLE = re.compile(rb"(^|[\r\n])[^#\"'=\r\n]*tool\.splitwheel")
-_DEFAULT_VARIANT = re.compile(rb"(^|[\r\n])[^#\r\n]*default-variant\W*=")
+_ADOPTED = re.compile(rb"(^|[\r\n])[^#\r\n]*\b(default-variant\W*=|suffixed\W*=\s*true)")
 
 Role = Literal["library", "thin"]
 
@@ -96,7 +96,7 @@ class Project:
     @property
     def folder(self) -> Path:
         """The one that tells it from the other projects of its workspace."""
-        return self.root if self.has_one_name else self.library.folder
+        return self.root if self.is_adopted else self.library.folder
 
     def needs_of(self, variant: str) -> list[Requirement]:
         texts = (*self.settings.needs, *self.settings.variants[variant].needs)
@@ -119,8 +119,7 @@ class Project:
     def pythons(self, asked: tuple[Python, ...] = ()) -> tuple[Python, ...]:
         """Those `asked` for, or else those of the setting, or else all with the GIL that suit."""
         admitted = self.library.requires_python & self.thin.requires_python
-        usual = (p for p in pythons.SUPPORTED if p.meets(admitted) and not p.free_threaded)
-        chosen = asked or pythons.named(self.settings.pythons) or tuple(usual)
+        chosen = asked or pythons.named(self.settings.pythons) or pythons.usual(admitted)
         if (
             refused := [str(python) for python in chosen if not python.meets(admitted)]
         ) or not chosen:
@@ -134,6 +133,14 @@ class Project:
     @property
     def own_backend(self) -> adopted.OwnBackend:
         return adopted.own_backend(self.root, self.thin.pyproject, self.thin.module)
+
+    @cached_property
+    def modules(self) -> Package | None:
+        """The package that compiles an adopted project's extension modules, if it has any."""
+        if not (self.is_adopted and self.settings.extension_modules):
+            return None
+        derived = adopted.modules_pyproject(self.thin.pyproject, self.library.pyproject)
+        return Package("thin", self.thin.name, self.root / adopted.THIN_FOLDER, derived)
 
     @property
     def configuration(self) -> list[Path]:
@@ -241,7 +248,7 @@ def is_adopted(folder: Path) -> bool:
     """By its text, so that a file that cannot be parsed is reported and other people's are not."""
     file = folder / "pyproject.toml"
     text = files.read(file) if file.is_file() else b""
-    return bool(_TABLE.search(text) and _DEFAULT_VARIANT.search(text))
+    return bool(_TABLE.search(text) and _ADOPTED.search(text))
 
 
 def find_workspace(start: Path, reader: files.Reader = files.read) -> Workspace | None:

@@ -61,6 +61,11 @@ def running() -> Python:
     return Python(sys.version_info.minor, bool(sysconfig.get_config_var("Py_GIL_DISABLED")))
 
 
+def usual(requires_python: SpecifierSet) -> tuple[Python, ...]:
+    """Those to build for, unless a project lists others."""
+    return tuple(p for p in SUPPORTED if p.meets(requires_python) and not p.free_threaded)
+
+
 def parse(text: str) -> Python | None:
     match = re.fullmatch(r"3\.(\d{1,3})(t?)", text)
     return Python(int(match[1]), bool(match[2])) if match else None

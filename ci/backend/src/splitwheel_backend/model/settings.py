@@ -152,14 +152,17 @@ class Settings(_Table):
     default_variant: str | None = Field(
         None, description="In the one-name layout: the variant that a plain install brings."
     )
+    suffixed: bool = Field(
+        False, description="In an adopted project: give each variant a thin wheel of its own name."
+    )
     name: Text | None = Field(
-        None, description="In the one-name layout: the project's name, if it has no [project]."
+        None, description="In an adopted project: the project's name, if it has no [project]."
     )
     cmake_source_dir: Text | None = Field(
-        None, description="In the one-name layout: the folder of the top CMakeLists.txt."
+        None, description="In an adopted project: the folder of the top CMakeLists.txt."
     )
     publish_sdist: bool = Field(
-        False, description="In the one-name layout: upload the source archive to PyPI too."
+        False, description="In an adopted project: upload the source archive to PyPI too."
     )
     minimum_version: str | None = Field(
         None, description="The oldest splitwheel, and backend, that may build this project."
@@ -178,6 +181,12 @@ class Settings(_Table):
         min_length=1,
         description="A table for each variant to build.",
         json_schema_extra={"propertyNames": {"enum": list(variants.NAMES)}},
+    )
+    extension_modules: bool = Field(
+        False, description="Whether the library's CMake project also builds the Python modules."
+    )
+    private_sonames: list[Annotated[str, StringConstraints(pattern=r"^[\w.+-]+$")]] = Field(
+        [], description="CMake targets whose libraries get a name that no other wheel has."
     )
     pythons: list[Annotated[str, _PYTHON[0], _PYTHON[1]]] = Field(
         [],
@@ -225,12 +234,17 @@ class Settings(_Table):
 
     @pydantic.model_validator(mode="after")
     def _check_layout(self) -> "Settings":
-        if (self.thin is None) == (self.default_variant is None):
-            raise ValueError("set thin, for the suffixed layout, or default-variant, for one name")
-        for_one_name = ("name", "cmake_source_dir", "publish_sdist")
+        if (self.thin is not None) + (self.default_variant is not None) + self.suffixed != 1:
+            raise ValueError(
+                "set thin, for a pair of packages, or else default-variant or suffixed, for an "
+                "adopted project"
+            )
+        if self.extension_modules and (self.thin is False or self.headers_only):
+            raise ValueError("extension-modules needs a library and a thin package")
+        for_adopted = ("name", "cmake_source_dir", "publish_sdist")
         if self.thin is False and self.thin_loader:
             raise ValueError("thin-loader does not apply without a thin package")
-        for field in for_one_name if self.thin is not None else ("thin_loader", "vendor"):
+        for field in for_adopted if self.thin is not None else ("thin_loader", "vendor"):
             if getattr(self, field):
                 raise ValueError(f"{_key(field)} does not apply to this project's layout")
         if self.default_variant is None:

@@ -47,11 +47,17 @@ def short_name(library: str) -> str:
     """The name "codec" for libcodec.so.1, libcodec.1.dylib and codec.dll."""
     stem = library.removeprefix("lib")
     if ".so" in stem:
-        return stem[: stem.rindex(".so")]
+        return _unmarked(stem[: stem.rindex(".so")])
     stem, _, suffix = stem.rpartition(".")
     while suffix == "dylib" and stem.rpartition(".")[2].isdigit() and "." in stem:
         stem = stem.rpartition(".")[0]
-    return stem
+    return _unmarked(stem)
+
+
+def _unmarked(stem: str) -> str:
+    """Without the postfix of a private SONAME. `names` would bring `re` into every import."""
+    name, _, digits = stem.rpartition("-")
+    return name if name and len(digits) == 8 and not digits.strip("0123456789abcdef") else stem
 
 
 def distributions_in(folder: str) -> dict[str, str]:

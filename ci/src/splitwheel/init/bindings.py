@@ -1,0 +1,133 @@
+"""The Python extension modules in a project's own CMake tree: pybind11, nanobind, SWIG, Cython."""
+
+import hashlib
+import json
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from splitwheel import process
+from splitwheel.errors import InputError
+
+CYTHON = "cython==3.3.2"
+
+Json = dict[str, Any]
+
+_MODULE_FILE = re.compile(r"\.(abi3|cpython-[\w-]+)\.so$|\.pyd$")
+_TOOLS = {"pybind11": "pybind11", "nanobind": "nanobind", "swig": "swig", "cython": CYTHON}
+
+
+@dataclass(frozen=True)
+class Module:
+    target: str
+    name: str  # as it is imported, without its package
+    is_installed: bool
+    shared: frozenset[str]  # the project's shared libraries that it links, by target
+    static: frozenset[str]  # and its static and object libraries, but for the binding tool's own
+
+
+@dataclass(frozen=True)
+class Code:
+    """What a module is compiled from, in one variant."""
+
+    digest: str
+    uses_cuda: bool
+
+
+def _includes_python(target: Json) -> bool:
+    groups = target.get("compileGroups", ())
+    folders = (Path(folder["path"]) for group in groups for folder in group.get("includes", ()))
+    return any((folder / "Python.h").is_file() for folder in folders)
+
+
+def is_module(target: Json) -> bool:
+    """SWIG's have no suffix that tells, but no "lib" in front either."""
+    if target["type"] not in ("MODULE_LIBRARY", "SHARED_LIBRARY"):
+        return False
+    file = target["nameOnDisk"]
+    is_bare = not file.startswith("lib") and not file.endswith(".dll")
+    return bool(_MODULE_FILE.search(file)) or (is_bare and _includes_python(target))
+
+
+def describe(target: Json, needed: Sequence[Json], *, is_installed: bool) -> Module:
+    """`needed` are the targets that it depends on."""
+
+    def named(*kinds: str) -> frozenset[str]:
+        ours = (item for item in needed if not item["name"].startswith("nanobind"))
+        return frozenset(item["name"] for item in ours if item["type"] in kinds)
+
+    name = target["nameOnDisk"].partition(".")[0]
+    shared, static = named("SHARED_LIBRARY"), named("STATIC_LIBRARY", "OBJECT_LIBRARY")
+    return Module(target["name"], name, is_installed, shared, static)
+
+
+def tools_named_in(text: str) -> set[str]:
+    """The build requirements that would supply what some text mentions."""
+    return {tool for word, tool in _TOOLS.items() if re.search(rf"(?i)(\b|_){word}(\b|_)", text)}
+
+
+def refuse_pytorch(link_items: Sequence[str]) -> None:
+    if any(re.fullmatch(r"(-l|.*/lib)(torch|c10)(_\w+)?(\.so|\.dylib)?", i) for i in link_items):
+        raise InputError(
+            "The project links PyTorch, so its wheels would work with only one release of that.",
+            "Move the kernels into a library that takes pointers and a stream, and ship that.",
+        )
+
+
+def require_a_shared_core(modules: Sequence[Module], *, has_library: bool) -> None:
+    """Or each thin wheel would hold all of the code again."""
+    if not modules or any(module.shared for module in modules):
+        return
+    listed = ", ".join(module.name for module in modules)
+    if static := sorted(frozenset().union(*(module.static for module in modules))):
+        raise InputError(
+            f"{listed} links the project's code statically ({', '.join(static)}), so every thin "
+            "wheel would hold all of it again.",
+            f"Write add_library({static[0]} ...) without STATIC or OBJECT, so that it follows "
+            "BUILD_SHARED_LIBS, and export its symbols; your own build stays static. Or link the "
+            "module to a shared target that the project has, or give its option for that with -D.",
+        )
+    if not has_library:
+        raise InputError(
+            f"The project is only an extension module, {listed}, with no library to ship apart.",
+            "Move the code that does not call Python into a target of its own, with "
+            "add_library(core ...), and link the module to it.",
+        )
+
+
+def code_of(module: Module, build: Path, environment: Mapping[str, str]) -> Code:
+    """Its preprocessed sources. For one that the build has yet to generate, its -D options."""
+    listed = json.loads((build / "compile_commands.json").read_bytes())
+    digest, uses_cuda = hashlib.sha256(), False
+    for entry in (item for item in listed if f"/{module.target}.dir/" in item["output"]):
+        words = shlex.split(entry["command"])
+        text = " ".join(word for word in words if word.startswith("-D"))
+        if "-o" in words:
+            del words[words.index("-o") : words.index("-o") + 2]
+            command = [*(word for word in words if word != "-c"), "-E", "-P"]
+            result = process.run(command, cwd=build, env=environment, check=False, is_private=True)
+            text = result.stdout if result.status == 0 else text
+        digest.update(f"{Path(entry['file']).name}\0{text}\0".encode())
+        uses_cuda |= entry["file"].endswith(".cu") or bool(re.search("cudaError|CUresult", text))
+    return Code(digest.hexdigest(), uses_cuda)
+
+
+def difference(by_variant: Mapping[str, Mapping[Module, Code]]) -> str | None:
+    """Why one thin wheel cannot serve all of these variants, if it cannot."""
+    (first, ours), *others = by_variant.items()
+    for variant, theirs in others:
+        by_name = {module.name: module for module in theirs}
+        if lacking := by_name.keys() ^ {module.name for module in ours}:
+            return f"only one of {first} and {variant} has the module {min(lacking)}"
+        for module, code in ours.items():
+            twin = by_name[module.name]
+            if code.uses_cuda or theirs[twin].uses_cuda:
+                return f"{module.name} uses CUDA itself"
+            if code != theirs[twin]:
+                return f"{module.name} is compiled from other code for {variant} than for {first}"
+            if not module.shared <= twin.shared:
+                return f"{module.name} links other libraries for {variant} than for {first}"
+    return None

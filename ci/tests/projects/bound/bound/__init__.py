@@ -1,0 +1,5 @@
+"""Counts."""
+
+from __future__ import annotations
+
+KIND: str = "counter"

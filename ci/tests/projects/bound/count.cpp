@@ -1,0 +1,3 @@
+#include "core.h"
+
+int main() { return next_count(); }

@@ -1,0 +1,1 @@
+int first_count() { return 42; }

@@ -1,0 +1,6 @@
+cdef extern from "core.h":
+    int count "next_count"()
+
+
+def next_count():
+    return count()

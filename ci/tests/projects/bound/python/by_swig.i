@@ -1,0 +1,5 @@
+%module by_swig
+%{
+#include "core.h"
+%}
+int next_count();
