@@ -33,6 +33,8 @@ _ERROR_PATTERNS = (
     ),
     re.compile(r"^(error|ERROR)\b|^[\w.]+(Error|Exception): "),
 )
+# The backend's last install step gives its cause, and then CMake says only that a command failed.
+_INSTALL_STEP = re.compile(r"(?m)^error: ((?:.*\n){1,20}?)CMake Error at .*\(execute_process\):")
 # A compiler says this after the linker has given the cause, in words that need not hold "error".
 _LINK_FAILED = re.compile(r"collect2(\.exe)?: (fatal )?error|linker command failed")
 _TRACEBACK = re.compile(r"^Traceback \(most recent call last\):\n( .*\n)*", re.MULTILINE)
@@ -55,6 +57,8 @@ class Result:
 
 def first_error(output: str) -> str:
     """The first error in a tool's output with the lines after it, or else the output's end."""
+    if refusal := _INSTALL_STEP.search(output):
+        return refusal[1].strip()
     lines = _TRACEBACK.sub("", output).strip().splitlines()
     for pattern in _ERROR_PATTERNS:
         for number, line in enumerate(lines):

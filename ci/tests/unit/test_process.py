@@ -106,3 +106,9 @@ def test_a_cache_folder_is_filled_once_and_never_used_half_filled(tmp_path, monk
 
 def test_text_cannot_drive_the_terminal():
     assert printable("é\x1b[2J\r\n") == "é\\x1b[2J\\r\n"
+
+
+def test_the_install_steps_own_words_outrank_cmakes():
+    cause = "The project installed nothing.\nGive its headers install() rules."
+    cmake = "CMake Error at /b/cmake_install.cmake:65 (execute_process):\n  failed command indexes"
+    assert process.first_error(f"-- Installing: a.h\nerror: {cause}\n{cmake}") == cause

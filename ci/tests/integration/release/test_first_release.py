@@ -12,9 +12,10 @@ import yaml
 
 import support
 from splitwheel.errors import SplitwheelError
+from splitwheel.formats import wheel as wheel_format
 from splitwheel.init.workflows import render
 from splitwheel.release import index as index_rules
-from support import adopters, projects, pypi, wheels
+from support import adopters, projects, pypi, stacks, wheels
 
 JOBS = yaml.safe_load(render("./ci")[".github/workflows/splitwheel-release.yml"])["jobs"]
 
@@ -25,11 +26,11 @@ def index():
         yield served
 
 
-def run_job(name, checkout, index):
+def run_job(name, checkout, index, jobs=JOBS):
     """A job's splitwheel commands in a run that was started by hand, until one fails."""
     commands = [
         step["run"].replace(" --cibuildwheel --no-cache", "")  # there is no container engine
-        for step in JOBS[name]["steps"]
+        for step in jobs[name]["steps"]
         if step.get("run", "").startswith("splitwheel") and "==" not in step.get("if", "")
     ]
     env = {
@@ -97,6 +98,44 @@ def test_a_publish_that_fails_halfway_is_finished_by_running_it_again(tmp_path, 
     venv.install_with("pip", "--pre", "--index-url", f"{index.url}/simple", name, env=isolated)
     assert len(list(venv.site_packages.glob("*.dev7.dist-info"))) == 2
     venv.run("-c", f"import {name.removesuffix('-cpu')}")
+
+
+@pytest.mark.slow
+@pytest.mark.long
+def test_a_stack_goes_up_level_by_level_and_survives_an_outage(tmp_path, index):
+    source = stacks.sources(tmp_path)
+    stacks.init(source, "units")
+    stacks.init(source, "low", "--python=python/stlow")
+    stacks.init(source, "mid", "--no-thin", "--needs=libstlow-cpu<2", "--needs=libstunits-cpu")
+    stacks.init(source, "top", "--python=python/sttop", "--needs=libstmid-{variant}")
+    jobs = yaml.safe_load((source / ".github/workflows/splitwheel-release.yml").read_text())["jobs"]
+    support.splitwheel("placeholders", tmp_path / "placeholders", "--project", source)
+    index.upload(sys.executable, sorted(tmp_path.glob("placeholders/*/*")), by=pypi.TOKEN)
+
+    gate = shutil.copytree(source, tmp_path / "gate")
+    for job, checkout in (("build", source), ("gate", gate)):
+        result = run_job(job, checkout, index, jobs)
+        assert result.returncode == 0, result.stdout + result.stderr
+        shutil.copytree(source / "dist", tmp_path / "artifacts/wheels", dirs_exist_ok=True)
+
+    batches = list(stacks.uploads(jobs, gate))
+    index.outage_after = len(index.files) + 1  # within the first batch, which has two files
+    assert index.upload(sys.executable, batches[0], check=False).returncode == 1
+    assert [file.name in index.files for file in batches[0]] == [True, False]
+    index.outage_after = None
+    index_rules.check([file for batch in batches for file in batch], f"{index.url}/simple")
+    for batch in batches:
+        for required in (item for file in batch for item in wheel_format.load(file).requirements):
+            assert any(".dev7" in name for name in index.of(required.name))
+        index.upload(sys.executable, batch)
+
+    venv = support.Venv.create(tmp_path / "venv")
+    isolated = {name: None for name in os.environ if name.startswith("PIP_")}
+    isolated |= {"PIP_CONFIG_FILE": os.devnull, "PIP_NO_CACHE_DIR": "1"}
+    from_index = ["--pre", "--index-url", f"{index.url}/simple", "sttop-cpu", "stlow-cpu"]
+    venv.install_with("pip", *from_index, env=isolated)
+    assert len(list(venv.site_packages.glob("*.dev7.dist-info"))) == 6
+    assert venv.run("-c", stacks.ONE_INSTANCE.format(first="sttop")).stdout == stacks.SHARED
 
 
 def test_placeholders_come_four_a_day_and_library_names_first(tmp_path):

@@ -1,6 +1,7 @@
 """Stacks of other shapes: adopted projects, published wheels, plain pip, and copies by stealth."""
 
 import json
+import re
 import shutil
 import sys
 
@@ -63,7 +64,9 @@ def test_plain_pip_builds_the_lower_projects_of_the_repository_itself(tmp_path):
     stacks.init(root, "units", "--vendor")
     stacks.init(root, "low", "--no-thin")
     stacks.init(root, "mid", *NEEDS_OF_MID)
-    folders = [root / name for name in ("libstunits", "libstlow", "libstmid", "stmid")]
+    folders = [
+        f"{name}-cpu @ {root / name}" for name in ("libstunits", "libstlow", "libstmid", "stmid")
+    ]
     venv = support.Venv.create(tmp_path / "venv")
     venv.install_with("uv", *folders, env={"SPLITWHEEL_VARIANT": "cpu"})
     code = "import stmid, libstmid; print(libstmid.load_library().stmid_get())"
@@ -163,6 +166,9 @@ def test_the_example_over_librmm_loads_it_by_its_own_loader(tmp_path):
     sources = {library["name"]: library["source"] for library in report["libraries"]}
     assert sources["librmm.so"] == sources["librapids_logger.so"] == "wheel"
     venv.run("-c", "import scratchpad, sys; assert 'librmm' in sys.modules")
+    venv.install("rmm-cu12==26.10.0")
+    maps = venv.run("-c", "import rmm, scratchpad; print(open('/proc/self/maps').read())").stdout
+    assert len(set(re.findall(r"\S+/librmm[^/\s]*\.so", maps))) == 1
 
     (info,) = venv.site_packages.glob("librmm_cu12-*.dist-info")
     info.rename(info.with_name(info.name.replace("cu12", "cu13")))
