@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 
 from splitwheel import sources
 from splitwheel.errors import InputError
-from splitwheel.init import changes, edit, layout, managed, own, request, trial
+from splitwheel.init import changes, edit, layout, managed, own, package_data, request, trial
 from splitwheel.init.render import Variants
 from splitwheel.init.request import Request
 from splitwheel.init.stack import EVERY_CUDA_VARIANT, Needs
@@ -32,6 +32,7 @@ class Adoption(Variants):
     wheel: Contents  # as the project's own backend builds it
     written: list[Path]
     edit: edit.Edit
+    declared_data: dict[str, list[str]]  # by package, for setuptools
 
 
 def adopt(
@@ -85,6 +86,8 @@ def adopt(
     text = _with_settings(
         file.read_bytes().decode() if file.exists() else "", new, name, before, admitted
     )
+    if data := {} if before else package_data.undeclared(found, wheel):
+        text = _appended(text, {"setuptools": package_data.table(data)})
     project = projects.adopted_project(root, tomlkit.parse(text).unwrap())
     files: dict[Path, bytes | None] = {file: text.encode()}
     if before is None:
@@ -93,7 +96,7 @@ def adopt(
         files |= generated
     suggested = _edit(root, wheel, new)
     changes.apply(files)
-    return Adoption(asked, new.findings, version, project, wheel, list(files), suggested)
+    return Adoption(asked, new.findings, version, project, wheel, list(files), suggested, data)
 
 
 def _existing(folder: Path) -> Project | None:
@@ -186,7 +189,11 @@ def _with_settings(
         }
         tables[variant] = {key: value for key, value in values.items() if value}
     table = {key: value for key, value in table.items() if value is not None}
-    added = tomlkit.dumps({"tool": {"splitwheel": table | {"variants": tables}}})
+    return _appended(text, {"splitwheel": table | {"variants": tables}})
+
+
+def _appended(text: str, tools: dict[str, Any]) -> str:
+    added = tomlkit.dumps({"tool": tools})
     added = ("" if not text else "\n" if text.endswith("\n") else "\n\n") + added
     return text + (added.replace("\n", "\r\n") if "\r\n" in text else added)
 

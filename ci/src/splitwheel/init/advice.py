@@ -13,6 +13,7 @@ from splitwheel.init import backend, cuda, edit, own
 from splitwheel.init.adopt import Adoption
 from splitwheel.init.render import UNKNOWN_VERSION, Draft, Variants
 from splitwheel.init.trial import Trial, assignment
+from splitwheel.phrases import listed
 from splitwheel_backend.model import pythons
 from splitwheel_backend.model.names import CPU, distribution_name
 
@@ -160,6 +161,12 @@ def _about_adoption(draft: Adoption) -> Iterator[str]:
     backend_name = project.own_backend.module
     if "build-system" not in project.thin.pyproject:
         yield f"pyproject.toml names no backend, so {backend_name} finds the Python packages."
+    data = (f"{name}/{file}" for name, files in draft.declared_data.items() for file in files)
+    if draft.declared_data:
+        yield (
+            f"setuptools left {listed(data)} out of the wheel, as the project declares no data. "
+            "[tool.setuptools.package-data] now does. Remove from it what should not ship."
+        )
     if why := draft.findings.difference:
         example = distribution_name(project.thin.name, max(project.variants))
         yield f"The bindings differ by variant: {why}. " + (
