@@ -17,6 +17,7 @@ from splitwheel_backend.thin_wheel import Contents, Member
 
 Members = dict[str, Member]
 
+_SHARED_NAMESPACE = re.compile(rb"\b(extend_path|declare_namespace)\(")
 # For a module that no __init__.py comes before. Python prefers a package to a file of its name.
 _SHIM = '''\
 """Loads the library, and then gives way to the extension module beside this folder."""
@@ -47,12 +48,20 @@ def complete(wheel: Path, build: ThinBuild, library: Path) -> None:
             f"CMake installs no extension module into {build.distribution}.",
             "Give each an install() rule into its package, in a component that is installed.",
         )
+    for name in found:
+        if not modules.is_python_side(name) and f"{name.split('/')[0]}/__init__.py" not in members:
+            raise InputError(
+                f"CMake installs an extension module as {name}, where Python does not look.",
+                "Install it, with its Python files, into its package's folder: DESTINATION NAME, "
+                "or DESTINATION . for a module in no package.",
+            )
     thin_wheel.write(_loading_first(members, found, build, library), info, wheel)
 
 
 def _for_python(built: Contents, build: ThinBuild, library: Path) -> Members:
     """Without what the library wheel holds for every Python."""
     inside = build.package.tool("scikit-build").get("wheel", {}).get("install-dir", "")
+    inside = posixpath.normpath(inside)
     moved = {thin_wheel.stem(file.name) for file in library.rglob("*") if _is_native(file)}
     kept = {}
     for name, member in built.members.items():
@@ -65,7 +74,21 @@ def _for_python(built: Contents, build: ThinBuild, library: Path) -> Members:
             )
         if is_wanted:
             kept[modules.SITE_PACKAGES.sub("", name)] = member
-    return kept
+    return kept if build.library.project.is_adopted else _without_strays(kept, library)
+
+
+def _without_strays(members: Members, library: Path) -> Members:
+    """A project that knows nothing of wheels installs doc/ or share/ beside its Python side."""
+    packages = {
+        name.split("/")[0]
+        for name, member in members.items()
+        if modules.is_python_side(name) and (member.is_native or name.endswith((".py", ".pyi")))
+    }
+    return {
+        name: member
+        for name, member in members.items()
+        if name.split("/")[0] in packages or not (library / name).exists()
+    }
 
 
 def _is_native(file: Path) -> bool:
@@ -77,17 +100,23 @@ def _is_native(file: Path) -> bool:
 
 def _merged(own: Members, built: Members) -> Members:
     """A backend that runs CMake by itself has shown where each module goes."""
-    loose = {
-        thin_wheel.stem(name): name for name in built if name.startswith(adopted.LOOSE_MODULES)
-    }
+    loose = [name for name in built if adopted.LOOSE_MODULES in name.split("/")]
     places = [name for name, member in own.items() if member.is_native]
     if not places:
-        return own | {name: member for name, member in built.items() if name not in loose.values()}
+        return own | {name: member for name, member in built.items() if name not in loose}
     merged = {name: member for name, member in own.items() if name not in places}
     for place in places:
-        if (name := loose.get(thin_wheel.stem(place))) is None:
+        alike = [name for name in loose if thin_wheel.stem(name) == thin_wheel.stem(place)]
+        if not alike:
             raise InputError(f"CMake does not build {place}.", thin_wheel.ONLY_FROM_CMAKE)
-        merged[posixpath.join(posixpath.dirname(place), posixpath.basename(name))] = built[name]
+        path = posixpath.join(posixpath.dirname(place), posixpath.basename(alike[0]))
+        if len(alike) > 1 and path not in built:
+            raise InputError(
+                f"CMake builds several modules named {thin_wheel.stem(place)}, and does not say "
+                f"which of them is {place}.",
+                "Give each an install() rule into its package's folder.",
+            )
+        merged[path] = built[path if len(alike) > 1 else alike[0]]
     return merged
 
 
@@ -95,8 +124,7 @@ def _loading_first(members: Members, found: list[str], build: ThinBuild, library
     """A module has no search path to the library, whose folder depends on the variant."""
     members, by_package = dict(members), dict[str, list[str]]()
     for name in found:
-        packages = (f"{folder}/__init__.py" for folder in reversed(PurePosixPath(name).parents))
-        if package := next((file for file in packages if file in members), None):
+        if package := _outermost_package(name, members, found):
             by_package.setdefault(package, []).append(name)
             continue
         folder = posixpath.join(posixpath.dirname(name), thin_wheel.stem(name))
@@ -104,10 +132,26 @@ def _loading_first(members: Members, found: list[str], build: ThinBuild, library
             raise InputError(f"{name} has a Python module's name.", "Rename one of the two.")
         load = _statement([members[name]], build, library)
         members[f"{folder}/__init__.py"] = Member(_SHIM.format(load=load).encode())
+        if f"{folder}.pyi" in members:  # type checkers prefer the package too
+            members.setdefault(f"{folder}/__init__.pyi", members.pop(f"{folder}.pyi"))
     for package, inside in by_package.items():
         load = _statement([members[name] for name in inside], build, library)
         members[package] = Member(with_first_statement(members[package].content, load, package))
     return members
+
+
+def _outermost_package(module: str, members: Members, found: list[str]) -> str | None:
+    """Its __init__.py. That of a namespace package will not do, as other wheels overwrite it."""
+    for folder in reversed(PurePosixPath(module).parents):
+        if compiled := [name for name in found if name.startswith(f"{folder}/__init__.")]:
+            raise InputError(
+                f"{compiled[0]} is imported before any Python code that could load the library.",
+                "Give the module another name, and import it from an __init__.py.",
+            )
+        file = members.get(f"{folder}/__init__.py")
+        if file and not _SHARED_NAMESPACE.search(file.content):
+            return f"{folder}/__init__.py"
+    return None
 
 
 def _statement(linking: list[Member], build: ThinBuild, library: Path) -> str:

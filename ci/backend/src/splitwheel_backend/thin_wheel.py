@@ -83,7 +83,7 @@ def stem(name: str) -> str:
 
 def is_for_c(name: str) -> bool:
     """For a path in an install prefix."""
-    is_usual = name.split("/")[0] in (*names.PREFIX_FOLDERS, "lib64")
+    is_usual = not modules.is_python_side(name)
     return (is_usual or name.endswith((".cmake", ".pc"))) and not name.endswith((".py", ".pyi"))
 
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import zipfile
 from pathlib import Path
 
 from splitwheel import cache, toolkit, tools
@@ -10,7 +9,7 @@ from splitwheel.build import compiler_cache
 from splitwheel.progress import Progress
 from splitwheel.shelf import Fetched
 from splitwheel.toolkit.model import Toolchain
-from splitwheel_backend.model import requirements
+from splitwheel_backend.model import files, requirements
 from splitwheel_backend.model.builds import LibraryBuild
 from splitwheel_backend.model.job import PRIVATE_FOLDER, Job
 
@@ -56,8 +55,7 @@ def job_for(
 def _unpacked(library: Path, target: LibraryBuild) -> Path:
     """The thin wheel is built against this very file: unpacked, so that no index has a say."""
     folder = cache.emptied(target.project.root / PRIVATE_FOLDER / "library")
-    with zipfile.ZipFile(library) as wheel:
-        wheel.extractall(folder)
+    files.unpack(library, folder)
     return folder / target.module
 
 

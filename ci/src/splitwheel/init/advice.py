@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 from packaging.specifiers import SpecifierSet
 
 from splitwheel import process
-from splitwheel.init import backend, cuda, edit, own
+from splitwheel.init import backend, bindings, cuda, edit, own
 from splitwheel.init.adopt import Adoption
 from splitwheel.init.render import UNKNOWN_VERSION, Draft, Variants
 from splitwheel.init.trial import Trial, assignment
@@ -62,6 +62,7 @@ def _about_the_build(draft: Variants, variant: str, trial: Trial) -> Iterator[st
     survey = trial.survey
     if survey.cuda_options and not draft.request.variants and [*draft.findings.trials] == [CPU]:
         yield f"With -Dcuda:{survey.cuda_options[0]}=ON, init would add CUDA variants."
+    yield from bindings.warnings(survey.modules, trial.modules)
     for path in survey.missing:
         yield (
             f"An install rule names {draft.request.source / path}, which is missing, empty or "

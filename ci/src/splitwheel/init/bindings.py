@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,7 +26,8 @@ class Module:
     name: str  # as it is imported, without its package
     is_installed: bool
     shared: frozenset[str]  # the project's shared libraries that it links, by target
-    static: frozenset[str]  # and its static and object libraries, but for the binding tool's own
+    static: frozenset[str]  # the static and object ones that none of those holds
+    repeated: frozenset[str]  # the shared ones of which it compiles most sources itself
 
 
 @dataclass(frozen=True)
@@ -52,16 +53,37 @@ def is_module(target: Json) -> bool:
     return bool(_MODULE_FILE.search(file)) or (is_bare and _includes_python(target))
 
 
-def describe(target: Json, needed: Sequence[Json], *, is_installed: bool) -> Module:
-    """`needed` are the targets that it depends on."""
+def describe(
+    target: Json,
+    needed_by: Callable[[Json], list[Json]],
+    every: Sequence[Json],
+    *,
+    is_installed: bool,
+) -> Module:
+    """`needed_by` gives all that a target depends on."""
 
-    def named(*kinds: str) -> frozenset[str]:
-        ours = (item for item in needed if not item["name"].startswith("nanobind"))
-        return frozenset(item["name"] for item in ours if item["type"] in kinds)
+    def libraries(targets: Sequence[Json], *kinds: str) -> list[Json]:
+        """Without the binding tool's own."""
+        ours = (item for item in targets if not item["name"].startswith("nanobind"))
+        return [item for item in ours if item["type"] in kinds and not is_module(item)]
 
+    def named(targets: Iterable[Json]) -> frozenset[str]:
+        return frozenset(item["name"] for item in targets)
+
+    shared = libraries(needed_by(target), "SHARED_LIBRARY")
+    static = named(libraries(needed_by(target), "STATIC_LIBRARY", "OBJECT_LIBRARY"))
+    static -= named(part for library in shared for part in needed_by(library))
+    repeated = named(
+        library
+        for library in libraries(every, "SHARED_LIBRARY")
+        if 2 * len(_compiled(library) & _compiled(target)) > len(_compiled(library))
+    )
     name = target["nameOnDisk"].partition(".")[0]
-    shared, static = named("SHARED_LIBRARY"), named("STATIC_LIBRARY", "OBJECT_LIBRARY")
-    return Module(target["name"], name, is_installed, shared, static)
+    return Module(target["name"], name, is_installed, named(shared), static, repeated)
+
+
+def _compiled(target: Json) -> set[str]:
+    return {item["path"] for item in target.get("sources", ()) if "compileGroupIndex" in item}
 
 
 def tools_named_in(text: str) -> set[str]:
@@ -88,13 +110,43 @@ def require_a_shared_core(modules: Sequence[Module], *, has_library: bool) -> No
             "wheel would hold all of it again.",
             f"Write add_library({static[0]} ...) without STATIC or OBJECT, so that it follows "
             "BUILD_SHARED_LIBS, and export its symbols; your own build stays static. Or link the "
-            "module to a shared target that the project has, or give its option for that with -D.",
+            "module to a shared target that the project has, or give its option for that with -D. "
+            "If pyproject.toml turns BUILD_SHARED_LIBS off, give -DBUILD_SHARED_LIBS=ON.",
+        )
+    if repeated := sorted(frozenset().union(*(module.repeated for module in modules))):
+        raise InputError(
+            f"{listed} compiles the sources of {repeated[0]} itself, so every thin wheel would "
+            "hold all of that code again.",
+            f"Take them out of the module, and link it to {repeated[0]}.",
         )
     if not has_library:
         raise InputError(
             f"The project is only an extension module, {listed}, with no library to ship apart.",
             "Move the code that does not call Python into a target of its own, with "
             "add_library(core ...), and link the module to it.",
+        )
+
+
+def warnings(found: Sequence[Module], shipped: Collection[Module]) -> Iterator[str]:
+    for module in found:
+        if module not in shipped:
+            yield (
+                f"No install(TARGETS) rule installs the extension module {module.name}, so no "
+                "thin wheel is built for it. If it should ship, add one and run init again."
+            )
+        elif own := sorted(module.static | module.repeated):
+            yield (
+                f"{module.name} holds the code of {', '.join(own)} itself. That is compiled again "
+                "for each Python, and shares no state with a copy in the library wheel."
+            )
+
+
+def require_in_every_variant(by_variant: Mapping[str, Collection[Module]]) -> None:
+    lacking = [variant for variant, modules in by_variant.items() if not modules]
+    if lacking and len(lacking) < len(by_variant):
+        raise InputError(
+            f"The project has extension modules, but none for {', '.join(lacking)}.",
+            "Turn the bindings on there with -D, or leave that out of --variants.",
         )
 
 

@@ -92,8 +92,10 @@ def _with_own_defines(request: Request, existing: own.OwnProject | None) -> Requ
         return request
     found = adopted.own_defines(settings).items()
     plain = {name: value for name, value in found if isinstance(value, bool | int | str)}
+    wheel = adopted.scikit_build(existing.pyproject).get("wheel", {})
     return replace(
         request,
+        wheel_layout={key: wheel[key] for key in ("install-dir", "py-api") if key in wheel},
         defines=request.defines | {"": plain | request.defines.get("", {})},
         build_requirements=tuple(adopted.build_requirements(existing.pyproject)),
     )

@@ -101,7 +101,8 @@ def read(source: Path, build: Path, components: Collection[str] = ()) -> Survey:
     modules = [
         bindings.describe(
             target,
-            [targets[id] for id in _closure(targets, _needs(target))],
+            lambda user: [targets[id] for id in _closure(targets, _needs(user))],
+            own,
             is_installed=target in installed,
         )
         for target in own
@@ -172,6 +173,7 @@ def read(source: Path, build: Path, components: Collection[str] = ()) -> Survey:
                 for rule in rules
                 if Path(place := rule.get("destination", "")).is_absolute()
                 and not place.startswith(cache["CMAKE_INSTALL_PREFIX"])
+                and not (modules and re.search(r"/(site|dist)-packages", place))  # redirected
             }
         ),
     )

@@ -37,6 +37,7 @@ class Request:
     own: OwnProject | None = None  # the project to adopt
     own_modules: frozenset[str] = frozenset()  # the extension modules in its own wheel
     build_requirements: tuple[str, ...] = ()  # of the pyproject.toml that builds `source`
+    wheel_layout: dict[str, str] = field(default_factory=dict)  # likewise, for its modules
     needs: Needs = field(default_factory=Needs)
     has_thin: bool = True  # a project of headers alone also has none, unless it has `python`
 

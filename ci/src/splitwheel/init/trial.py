@@ -88,6 +88,7 @@ def run(request: Request, progress: Progress, version: str) -> Findings:
                 "Turn CUDA on with the project's option, like -Dcuda:USE_CUDA=ON, "
                 "or give --variants cpu.",
             )
+    bindings.require_in_every_variant({name: trial.modules for name, trial in trials.items()})
     return Findings(trials, bench.repository, sorted(bench.requirements))
 
 
@@ -170,8 +171,9 @@ class _Bench:
             error = self._configure(variant, adjusted | given, provided)
             survey = None if error else reply.read(self.source, self.build, components)
             variables = reply.cache_of(self.build)
-            changes = _better_options(variables, survey)
-            changes |= _without_install_rule(survey, self.request.module) if survey else {}
+            chosen = self._shipped(survey) if survey else []
+            changes = _better_options(variables, survey, chosen)
+            changes |= _without_install_rule(survey, self.request.module, chosen) if survey else {}
             changes = {k: v for k, v in changes.items() if k not in {*adjusted, *settled}}
             lacking = _lacking(variant, error, variables) - provided
             if self._add_tools(error, survey) or changes or lacking:
@@ -188,7 +190,6 @@ class _Bench:
             elif error and not (re.search(r"\.\./|/\.\.", error.output) and self._widen()):
                 cure = "Give init the options that it needs with -D, and the wheels with --needs."
                 raise InputError(error.message, f"{cure} {error.remedy}")
-        chosen = [m for m in survey.modules if m.is_installed or m.name in self.request.own_modules]
         bindings.refuse_pytorch(survey.link_items)
         bindings.require_a_shared_core(chosen, has_library=bool(survey.libraries))
         modules = {
@@ -202,6 +203,9 @@ class _Bench:
         forced = _forced_architectures(survey, variant, given)
         only_included = sorted(provided - used)
         return Trial(survey, adjusted, sorted(used), only_included, forced, self.needed, modules)
+
+    def _shipped(self, survey: Survey) -> list[bindings.Module]:
+        return [m for m in survey.modules if m.is_installed or m.name in self.request.own_modules]
 
     def _add_tools(self, error: CommandError | None, survey: Survey | None) -> bool:
         """Give a new pair what its bindings are built with. An adopted project lists its own."""
@@ -282,10 +286,13 @@ def is_on(value: object) -> bool:
     return str(value).upper() in ("1", "ON", "YES", "TRUE", "Y")
 
 
-def _better_options(variables: dict[str, tuple[str, str]], survey: Survey | None) -> Defines:
+def _better_options(
+    variables: dict[str, tuple[str, str]], survey: Survey | None, modules: list[bindings.Module]
+) -> Defines:
     """Turn off what no wheel should hold, and ask for shared libraries if there are none."""
     changes: Defines = {}
-    static_only = survey and survey.archives and not survey.libraries
+    links_statically = any(m.static for m in modules) and not any(m.shared for m in modules)
+    static_only = survey and (survey.archives or links_statically) and not survey.libraries
     for name, (kind, value) in variables.items():
         if kind != "BOOL" or name.startswith("CMAKE_"):
             continue
@@ -298,9 +305,14 @@ def _better_options(variables: dict[str, tuple[str, str]], survey: Survey | None
     return changes
 
 
-def _without_install_rule(survey: Survey, module: str) -> Defines:
-    """If it installs no shared library, take the one that it builds, or the one of its name."""
+def _without_install_rule(survey: Survey, module: str, modules: list[bindings.Module]) -> Defines:
+    """Take the shared libraries that its extension modules link.
+
+    Otherwise, if it installs none, take the one that it builds, or the one of its name.
+    """
     built = survey.uninstalled
+    if linked := [name for name in built if any(name in item.shared for item in modules)]:
+        return {reply.INSTALL_TARGETS: ";".join(linked)}
     tops = [name for name in built if not any(name in needs for needs in built.values())]
     named = [name for name in built if module.lower() in (name.lower(), name.lower()[len("lib") :])]
     if survey.libraries or len(chosen := named or tops) != 1:

@@ -4,11 +4,10 @@ pip installs the published ones as build requirements. Those that share its depe
 built here, so that no index is asked for their names.
 """
 
-import zipfile
 from pathlib import Path
 
 from splitwheel_backend.hooks import stub
-from splitwheel_backend.model import needs, projects
+from splitwheel_backend.model import files, needs, projects
 from splitwheel_backend.model.builds import LibraryBuild
 from splitwheel_backend.model.stacks import Stack
 
@@ -31,6 +30,5 @@ def site(library: LibraryBuild, stack: Stack, scratch: Path, *, is_linked: bool)
     for build in stack.with_lower([library])[:-1]:
         (folder := scratch / build.distribution).mkdir()
         wheel = stub.whole(build, folder) if is_linked else stub.wheel_of(build, folder)[0]
-        with zipfile.ZipFile(wheel) as archive:
-            archive.extractall(scratch / "lower")
+        files.unpack(wheel, scratch / "lower")
     return scratch / "lower"

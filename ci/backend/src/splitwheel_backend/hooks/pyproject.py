@@ -106,6 +106,8 @@ def _library_defines(
         defines[f"SPLITWHEEL_PROVIDER_{provider.name}"] = f"../{provider.folder}"
     if build.project.is_adopted:
         defines |= adopted.identity_defines(build.project.thin.name)
+    if build.project.settings.extension_modules:
+        defines["SPLITWHEEL_HAS_MODULES"] = True
     if private := build.project.settings.private_sonames:
         defines["SPLITWHEEL_PRIVATE_TARGETS"] = ";".join(private)
         defines["SPLITWHEEL_PRIVATE_POSTFIX"] = names.private_postfix(build.project.thin.normalised)

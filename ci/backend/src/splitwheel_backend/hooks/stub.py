@@ -10,12 +10,11 @@ import json
 import os
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 from typing import Any
 
 from splitwheel_backend.install import resources
-from splitwheel_backend.model import manifest
+from splitwheel_backend.model import files, manifest
 from splitwheel_backend.model import requirements as lists
 from splitwheel_backend.model.builds import Build, LibraryBuild, ThinBuild
 from splitwheel_backend.model.errors import SplitwheelError
@@ -65,8 +64,7 @@ def with_library(job: Job, library: LibraryBuild, scratch: Path) -> Job:
 
 
 def prefix_path(wheel: Path, library: LibraryBuild, scratch: Path) -> str:
-    with zipfile.ZipFile(wheel) as archive:
-        archive.extractall(scratch / "library")
+    files.unpack(wheel, scratch / "library")
     prefixes = [str(scratch / "library" / library.module), os.getenv("CMAKE_PREFIX_PATH")]
     return os.pathsep.join(filter(None, prefixes))
 

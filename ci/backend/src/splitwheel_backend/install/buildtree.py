@@ -56,11 +56,26 @@ class BuildTree:
             if target["type"] in (*_LOADED, "STATIC_LIBRARY", "EXECUTABLE")
         }
 
+    @property
+    def prerequisites(self) -> dict[str, set[str]]:
+        """For each target, all that are built before it."""
+        return {
+            target["name"]: {needed["name"] for needed in self._with_needed(target)[1:]}
+            for target in self._targets.values()
+        }
+
+    def _with_needed(self, target: Json, *kinds: str) -> list[Json]:
+        """With `kinds`, it follows only targets of those."""
+        found = {target["id"]: target}
+        for part in (parts := [target]):
+            for item in part.get("dependencies", ()):
+                used = self._targets.get(item["id"])
+                if used and used["id"] not in found and (not kinds or used["type"] in kinds):
+                    parts.append(found.setdefault(used["id"], used))
+        return parts
+
     def _describe(self, target: Json) -> Target:
-        parts = [target]
-        for part in parts:
-            used = (self._targets.get(item["id"]) for item in part.get("dependencies", ()))
-            parts += [it for it in used if it and it["type"] in _LINKED_IN and it not in parts]
+        parts = self._with_needed(target, *_LINKED_IN)
         return Target(
             _compile_flags(target),
             [flags for part in parts[1:] for flags in _compile_flags(part)],

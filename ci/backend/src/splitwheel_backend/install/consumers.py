@@ -92,9 +92,7 @@ class Tree:
 
 def fix_cmake(tree: Tree, renamed: dict[str, str], cmake: str) -> Path:
     """Returns the folder to put on CMAKE_PREFIX_PATH."""
-    suffixes = sorted(
-        {binaries.split_name(link)[1] for link in tree.links.values()} - {".so", ".dylib"}
-    )
+    suffixes = sorted(set(map(_after_the_name, tree.links.values())) - {".so", ".dylib"})
     for file in tree.prefix.rglob("*.cmake"):
         text = _relocate(_read(file), tree, file, "${CMAKE_CURRENT_LIST_DIR}")
         for old, new in renamed.items():
@@ -128,6 +126,11 @@ def fix_cmake(tree: Tree, renamed: dict[str, str], cmake: str) -> Path:
         version = Version(tree.version).base_version
         binaries.run(cmake, f"-DFILE={output}", f"-DVERSION={version}", "-P", script)
     return folder
+
+
+def _after_the_name(library: Path) -> str:
+    """Its suffix, after the postfix of any private SONAME."""
+    return library.name.removeprefix("lib").removeprefix(binaries.split_name(library)[0])
 
 
 def _prologue(tree: Tree, here: Path) -> str:
@@ -177,6 +180,10 @@ def fix_pkgconfig(tree: Tree) -> Path:
                 beneath.append(f"-Wl,-rpath,${{prefix}}/../{place}")
         text = _PC.format(name=tree.name, version=tree.version, includes=includes, flags=linked)
         _write(folder / f"{tree.name}.pc", text)
+
+    for link in tree.links.values():  # as $<TARGET_FILE_BASE_NAME> has it
+        name = link.name.removeprefix("lib").removesuffix(binaries.split_name(link)[1])
+        flags[f"-l{name}"] = link
 
     def by_file(match: re.Match[str]) -> str:
         # `-lfoo` needs the unversioned link, and a program must find the library when it runs.

@@ -71,12 +71,20 @@ def finish(prefix: Path, plan: Plan, cmake: str, build: BuildTree) -> None:
         }
         for library in libraries
     ]
-    renamed = {old.name: new.name for old, new in gone.items() if old.name != new.name}
+    renamed = _renamed(gone, libraries)
     document["cmake_dir"] = tree.relative(consumers.fix_cmake(tree, renamed, cmake))
     document["cmake_needs"] = cmake_needs.of(prefix, cmake, plan["lower"])
     document["pkgconfig_dir"] = tree.relative(consumers.fix_pkgconfig(tree))
     document["nvidia"] = preloads(plan["providers"], linked)
     _write_package(prefix, document)
+
+
+def _renamed(gone: dict[Path, Path], libraries: list[Linked]) -> dict[str, str]:
+    """Each library's file by its other names, those from before a private SONAME among them."""
+    present = {library.path.name: library.path.name for library in libraries}
+    renamed = present | {old.name: new.name for old, new in gone.items()}
+    renamed = {names.unmangled(old): new for old, new in renamed.items()} | renamed
+    return {old: new for old, new in renamed.items() if old != new}
 
 
 def _write_package(prefix: Path, document: manifest.Manifest) -> None:
@@ -94,11 +102,11 @@ def _write_package(prefix: Path, document: manifest.Manifest) -> None:
 
 
 def _is_library(binary: Linked, prefix: Path, plan: Plan) -> bool:
-    """An adopted project may also install its libraries into its Python package's folder."""
-    is_for_python = binary.path.relative_to(prefix).parts[0] not in names.PREFIX_FOLDERS
+    """A project with a Python side may also install its libraries into its package."""
+    is_for_python = modules.is_python_side(binary.path.relative_to(prefix).as_posix())
     return binary.name is not None and (
         binary.path.parent in (prefix / "lib", prefix / "bin")
-        or (is_for_python and plan["is_adopted"])
+        or (is_for_python and (plan["is_adopted"] or plan["has_modules"]))
     )
 
 

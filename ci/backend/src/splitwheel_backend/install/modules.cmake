@@ -20,10 +20,16 @@ function(_splitwheel_take target file)
   set(taken ${taken} ${target} PARENT_SCOPE)
 endfunction()
 
-function(_splitwheel_prepare_module target taken)
-  foreach(library IN LISTS taken)
-    add_dependencies(${target} splitwheel_take_${library})
+# The list calls this too. Otherwise a target could link, or run, the empty stand-in of another.
+function(_splitwheel_wait target)
+  foreach(needed IN LISTS ARGN)
+    if(TARGET ${target} AND TARGET ${needed})
+      add_dependencies(${target} splitwheel_take_${needed})
+    endif()
   endforeach()
+endfunction()
+
+function(_splitwheel_prepare_module target)
   # Nothing of the toolkit or of the build folder may get in, as variants can share a module.
   get_property(search_path TARGET ${target} PROPERTY INSTALL_RPATH)
   list(FILTER search_path INCLUDE REGEX "^(\\$ORIGIN|\\$\\{ORIGIN\\}|@loader_path)")
@@ -37,7 +43,8 @@ function(_splitwheel_prepare_module target taken)
     target_link_options(${target} PRIVATE LINKER:--no-insert-timestamp)
   endif()
   if(SPLITWHEEL_LOOSE_MODULES) # for a project whose own backend puts them in their places
-    install(TARGETS ${target} DESTINATION "${SPLITWHEEL_LOOSE_MODULES}")
+    install(TARGETS ${target} DESTINATION "${SPLITWHEEL_LOOSE_MODULES}/${target}"
+            ${SPLITWHEEL_INSTALL_COMPONENT})
   endif()
 endfunction()
 
@@ -46,9 +53,29 @@ function(_splitwheel_build_modules targets)
   foreach(target IN LISTS targets)
     get_target_property(type ${target} TYPE)
     if(target IN_LIST modules)
-      _splitwheel_prepare_module(${target} "${taken}")
+      _splitwheel_prepare_module(${target})
     elseif(NOT target IN_LIST taken AND NOT type MATCHES "^(UTILITY|INTERFACE_LIBRARY)$")
       set_property(TARGET ${target} PROPERTY EXCLUDE_FROM_ALL ON) # built only if a module needs it
     endif()
   endforeach()
+endfunction()
+
+# Keeps in the wheel what a project installs into its interpreter's own site-packages. A rule cannot
+# be changed once it is declared, so the first one corrects the install scripts and starts again.
+function(_splitwheel_redirect_site_packages)
+  install(CODE "set(_splitwheel_site [==[${SKBUILD_PLATLIB_DIR}]==])" ALL_COMPONENTS)
+  install(CODE [==[
+    if(NOT _splitwheel_is_redirected)
+      set(_splitwheel_is_redirected ON)
+      file(GLOB_RECURSE _scripts "${CMAKE_CURRENT_LIST_DIR}/cmake_install.cmake")
+      foreach(_script IN LISTS _scripts)
+        file(READ "${_script}" _text)
+        string(REGEX REPLACE "(DESTINATION \"|{DESTDIR})([A-Z]:)?/[^\"\n]*/(site|dist)-packages"
+               "\\1\${_splitwheel_site}" _text "${_text}")
+        file(WRITE "${_script}" "${_text}")
+      endforeach()
+      include("${CMAKE_CURRENT_LIST_FILE}")
+      return()
+    endif()
+  ]==] ALL_COMPONENTS)
 endfunction()

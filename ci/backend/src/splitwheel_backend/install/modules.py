@@ -1,7 +1,6 @@
 """Divides a CMake project's targets between the library wheel and the thin wheels."""
 
 import re
-import shutil
 from pathlib import Path
 
 from splitwheel_backend.install import binaries, links
@@ -15,6 +14,7 @@ TARGET_LIST = "_targets.cmake"
 SITE_PACKAGES = re.compile(r"^[Ll]ib(64)?/(python[\d.]*t?/)?(site|dist)-packages/")
 
 _MODULE_INIT = re.compile(rb"\0_?(PyInit|PyModExport)_\w+\0")
+_EXPORTED = re.compile(rb'(?m)^# Import target ".*\n(?:(?!#).*\n)*')
 _PYTHON_API = re.compile(r"_?Py(_|Err_|Exc_|Object_|Type_|Unicode_|Long_|Eval_|GILState_)\w+")
 
 
@@ -33,20 +33,20 @@ def _is_for_one_python(file: Path, system: str) -> bool:
 
 
 def take_out(prefix: Path, build: BuildTree, system: str) -> None:
-    """Remove the modules from the library's install tree, and list who gets which target."""
-    for file in links.files(prefix):
-        if site := SITE_PACKAGES.match(file.relative_to(prefix).as_posix()):
-            shutil.rmtree(prefix / site[0], ignore_errors=True)
-        elif _is_for_one_python(file, system):
-            file.unlink()
+    """Remove the Python side from the library's install tree, and list who gets which target."""
+    _remove_python_side(prefix, system)
     held = {file.name: file.relative_to(prefix).as_posix() for file in links.files(prefix)}
-    modules, lines = [], []
+    modules, taken, lines = [], set(), []
     for target, artifacts in sorted(build.artifacts.items()):
         built = [file for file in artifacts if file.is_file()]
         if any(_is_for_one_python(file, system) for file in built):
             modules.append(target)
         elif files := [held[name] for file in built if (name := _kept_as(file, system)) in held]:
+            taken.add(target)
             lines.append(f"_splitwheel_take({target} {' '.join(f'[==[{f}]==]' for f in files)})")
+    for target, needed in sorted(build.prerequisites.items()):
+        if needed & taken:
+            lines.append(f"_splitwheel_wait({target} {' '.join(sorted(needed & taken))})")
     if not modules:
         raise SplitwheelError(
             "tool.splitwheel.extension-modules is set, but CMake built no Python extension module.",
@@ -54,6 +54,40 @@ def take_out(prefix: Path, build: BuildTree, system: str) -> None:
         )
     text = "\n".join([f"set(modules {' '.join(modules)})", *lines, ""])
     (prefix / TARGET_LIST).write_text(text, encoding="utf-8")
+
+
+def is_python_side(path: str) -> bool:
+    """Whether a path in an install prefix is meant to be below site-packages."""
+    is_usual = path.split("/")[0] in (*names.PREFIX_FOLDERS, "lib64")
+    return not is_usual or bool(SITE_PACKAGES.match(path))
+
+
+def _remove_python_side(prefix: Path, system: str) -> None:
+    """Libraries there stay, and so does any data that they may look for beside themselves."""
+    paths = {file: file.relative_to(prefix).as_posix() for file in links.files(prefix)}
+    elsewhere = {file.name for file, path in paths.items() if not SITE_PACKAGES.match(path)}
+    compiled = []
+    for file, path in paths.items():
+        if _is_for_one_python(file, system):
+            compiled.append(file.name)
+            file.unlink()
+        elif SITE_PACKAGES.match(path):
+            if file.name in elsewhere or not binaries.read(file, system):
+                file.unlink()
+        elif is_python_side(path) and file.name.endswith((".py", ".pyc", ".pyi", "py.typed")):
+            file.unlink()
+    _unexport(prefix, compiled)
+
+
+def _unexport(prefix: Path, compiled: list[str]) -> None:
+    """find_package fails if the file of any target of an install(EXPORT) is missing."""
+
+    def kept(target: re.Match[bytes]) -> bytes:
+        return b"" if any(f"/{name}".encode() in target[0] for name in compiled) else target[0]
+
+    for file in prefix.rglob("*.cmake"):
+        if _EXPORTED.search(text := file.read_bytes()):
+            file.write_bytes(_EXPORTED.sub(kept, text))
 
 
 def _kept_as(artifact: Path, system: str) -> str:
