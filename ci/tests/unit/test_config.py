@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import support
 from splitwheel.errors import InputError
 from splitwheel.init import managed
+from splitwheel_backend import outer
 from splitwheel_backend.model import builds, platforms, requirements, settings
 from splitwheel_backend.model.projects import find_workspace
 from splitwheel_backend.model.projects import load as load_project
@@ -212,3 +213,12 @@ def test_jetson_orin_gets_machine_code_in_the_aarch64_wheels_alone():
         if build.variant.coverage(87) == "native"
     }
     assert orin == {("linux-aarch64", "cu12"), ("linux-aarch64", "cu13")}
+
+
+def test_a_checkouts_builds_share_a_lock_while_a_pyproject_is_half_written(tmp_path, monkeypatch):
+    project = projects.tiny(tmp_path, "halfway")
+    monkeypatch.chdir(project.thin)
+    held = outer._turn().lock_file
+    (project.library / "pyproject.toml").write_text("")
+    monkeypatch.chdir(project.library)
+    assert outer._turn().lock_file == held
