@@ -8,6 +8,7 @@ from packaging.requirements import Requirement
 from splitwheel.errors import InputError
 from splitwheel.init.stack import Needs
 from splitwheel.shelf import Fetched, Shelf
+from splitwheel_backend.install import lower
 from splitwheel_backend.model import needs, platforms, stacks
 from splitwheel_backend.runtime._explain import versions
 from support import auditing
@@ -146,3 +147,23 @@ def test_someone_elses_wheel_is_read_by_its_files(tmp_path):
     assert (into.folder / "site/vendor/sdk/lib64/libtop.so").is_file()
     with pytest.raises(InputError, match="helper is no library wheel"):
         shelf.fetch([Requirement("helper")], LINUX, into)
+
+
+def provider_of(folder, name, package, metadata=""):
+    auditing.make_wheel(folder, name, {f"{package}/include/a.h": ""}, metadata=metadata)
+    return Shelf.of([folder]).fetch([Requirement(name)], LINUX, Fetched(folder / "needs"))
+
+
+@pytest.mark.parametrize(("limit", "expected"), [(">=3.7", ">=3.10"), (">=3.12", ">=3.10,>=3.12")])
+def test_a_wheel_claims_no_python_that_one_beneath_refuses(tmp_path, limit, expected):
+    found = provider_of(tmp_path, "libb", "libb", f"Requires-Python: {limit}\n")
+    assert lower.requires_python(">=3.10", found) == expected
+
+
+@pytest.mark.parametrize(
+    ("default", "package", "clashes"),
+    [("libb-cpu", "libb", True), ("libb-cpu", "libb_cu12", False), ("libb-cu12", "libb", False)],
+)
+def test_variants_that_share_files_cannot_lie_beneath_one_name(tmp_path, default, package, clashes):
+    found = provider_of(tmp_path, "libb-cu12", package)
+    assert bool(lower.overlay([Requirement(default)], found)) == clashes

@@ -1,6 +1,5 @@
 """Does a library wheel use the wheels that it stands on, and no copy of their code?"""
 
-import re
 from collections.abc import Iterator
 
 from splitwheel.audit.findings import Finding
@@ -8,9 +7,7 @@ from splitwheel.audit.linkage import Linkage
 from splitwheel.audit.rules import Rule
 from splitwheel.audit.scanned import Native, Scanned
 from splitwheel.phrases import listed
-
-# What the linker, or a compiler's runtime, may define in any library.
-_ANYONES = re.compile(r"_[^Z]|_Z(T[A-Z]|GV|Z)?N?K?(S[a-z]|9__gnu_cxx|10__cxxabiv1)|_Z[nd][wal]")
+from splitwheel_backend.install.second_copies import own_symbols
 
 
 def check(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
@@ -31,10 +28,10 @@ def check(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
 
 
 def _copies(scanned: Scanned, lower: Native) -> Iterator[Finding]:
-    theirs = _own_symbols(lower)
+    theirs = own_symbols(lower.binary.exports or ())
     for native in scanned.natives:
         # A few may be overridden on purpose, or be inline functions of the lower one's headers.
-        shared = theirs & _own_symbols(native)
+        shared = theirs & own_symbols(native.binary.exports or ())
         is_linked = lower.binary.soname in native.binary.needed
         if native.name != lower.name and len(shared) > len(theirs) / 2 and not is_linked:
             yield native.finding(
@@ -43,7 +40,3 @@ def _copies(scanned: Scanned, lower: Native) -> Iterator[Finding]:
                 f"{lower.owner.name} does: the process gets two copies, each with its own state.",
                 "Link that wheel's shared library, and turn off the project's own copy.",
             )
-
-
-def _own_symbols(native: Native) -> set[str]:
-    return {name for name in native.binary.exports or () if not _ANYONES.match(name)}

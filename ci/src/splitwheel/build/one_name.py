@@ -11,18 +11,31 @@ from splitwheel.build.stage import Stage
 from splitwheel.build.workfolder import WorkFolder
 from splitwheel.errors import InputError
 from splitwheel.progress import Progress
+from splitwheel.shelf import Fetched, Shelf
 from splitwheel_backend import thin_wheel
-from splitwheel_backend.model import adopted, projects
+from splitwheel_backend.model import adopted, platforms, projects
+from splitwheel_backend.model.builds import LibraryBuild
 from splitwheel_backend.model.projects import Project
+from splitwheel_backend.model.providers import WheelProvider
 from splitwheel_backend.thin_wheel import Contents
 
 
-def prepare(staged: Stage, work: WorkFolder, progress: Progress) -> tuple[Stage, Contents]:
+def prepare(
+    staged: Stage, work: WorkFolder, shelf: Shelf, progress: Progress
+) -> tuple[Stage, Contents]:
     """Build the project's own wheel, and give the stage the library package that goes with it."""
     project = staged.project
     log = work.log(project.thin.name)
+
+    def fetch_needs(folder: Path) -> list[WheelProvider]:
+        here = platforms.native()
+        listed = (LibraryBuild(project, item, here).needs for item in project.variants.values())
+        return shelf.fetch(next(filter(None, listed), []), here, Fetched(folder), progress)
+
     with progress.step(f"Building {project.thin.name} with its own backend"):
-        own = own_wheel.build(project.root, project.own_backend, progress, log, work.folder)
+        own = own_wheel.build(
+            project.root, project.own_backend, progress, log, work.folder, fetch_needs
+        )
     if project.package_of(name := own.metadata.get("name", "")) is not project.thin:
         raise InputError(
             f"The project's own backend names it {name}, not {project.thin.name}.",

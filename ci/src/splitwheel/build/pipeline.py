@@ -23,10 +23,12 @@ from splitwheel.build import (
 from splitwheel.build.repair import repair
 from splitwheel.build.seal import seal
 from splitwheel.build.stage import stage
+from splitwheel.errors import InputError
 from splitwheel.progress import Progress
 from splitwheel.shelf import Fetched, Shelf
 from splitwheel.toolkit import interpreters
 from splitwheel_backend import thin_wheel
+from splitwheel_backend.install import lower
 from splitwheel_backend.model import requirements
 from splitwheel_backend.model.builds import Build, LibraryBuild, ThinBuild
 from splitwheel_backend.model.projects import Project
@@ -103,11 +105,14 @@ def _build_project(
             staged = stage(project, work.sources, supplied.changes, progress)
             own = None
             if project.is_adopted:
-                staged, own = one_name.prepare(staged, work, progress)
+                staged, own = one_name.prepare(staged, work, options.shelf, progress)
             builder = local.Builder(staged, work, supplied.job_schema, progress)
             staged_target = dataclasses.replace(target, project=staged.project)
             needed = Fetched.of(staged_target)
-            options.shelf.fetch(target.needs, target.platform, needed, progress)
+            found = options.shelf.fetch(target.needs, target.platform, needed, progress)
+            default = project.settings.default_variant
+            if default and (why := lower.overlay(project.needs_of(default), found)):
+                raise InputError(why, lower.OVERLAY_CURE)
             pair = _Pair(staged_target, builder, options, own).build()
             wheels = [built.wheel for built in pair]
             one_name.require_same(wheels, [built.wheel for built in results])

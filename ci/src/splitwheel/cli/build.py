@@ -68,8 +68,10 @@ def build(
                 "--sdist writes one archive for every variant and platform, and no wheel.",
                 "Build the wheels with a command of their own.",
             )
+        shelf = Shelf.of(find_links or (), stack)
+        shelf.files += sorted(folder.absolute().glob("*-*-*.whl"))  # a release's, built just before
         for chosen in stack.chosen:
-            say(f"Source: {sdist.build(chosen, folder, TerminalProgress())}")
+            say(f"Source: {sdist.build(chosen, folder, shelf, TerminalProgress())}")
         return
     asked = pythons.named(python or ())
     shelf, where = Shelf.of(find_links or (), stack), chosen_platform(platform)

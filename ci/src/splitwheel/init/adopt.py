@@ -3,6 +3,7 @@
 import dataclasses
 import os
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,9 @@ from splitwheel.init.render import Variants
 from splitwheel.init.request import Request
 from splitwheel.init.stack import EVERY_CUDA_VARIANT, Needs
 from splitwheel.progress import Progress
+from splitwheel_backend.install import lower
 from splitwheel_backend.model import adopted, names, platforms, projects, pythons
+from splitwheel_backend.model.needs import parse as parse_need
 from splitwheel_backend.model.projects import Project
 from splitwheel_backend.model.settings import Settings
 from splitwheel_backend.model.version import VERSION
@@ -60,7 +63,7 @@ def adopt(
         found, cmake_folder, variants, defines, splitwheel_from, needs or Needs()
     )
     asked = _only_new(asked, before) if before else asked
-    wheel = found.wheel(progress)
+    wheel = found.wheel(progress, partial(asked.needs.fetch_first, asked.variants))
     name, version = wheel.metadata.get("name", ""), wheel.metadata.get("version", "")
     if names.split_name(canonicalize_name(name))[1]:
         raise InputError(
@@ -81,6 +84,12 @@ def adopt(
             f"{ONLY_FROM_CMAKE} If an option turns it on, give that with -D.",
         )
 
+    if why := _overlay(new, before):
+        if before:
+            raise InputError(why, lower.OVERLAY_CURE)
+        example = names.distribution_name(name, max(new.findings.trials))
+        progress.warn(f"The layout is the suffixed one, in which users install {example}. {why}")
+
     file = root / "pyproject.toml"
     admitted = [*map(str, pythons.usual(SpecifierSet(wheel.metadata.get("requires_python", ""))))]
     text = _with_settings(
@@ -97,6 +106,15 @@ def adopt(
     suggested = _edit(root, wheel, new)
     changes.apply(files)
     return Adoption(asked, new.findings, version, project, wheel, list(files), suggested, data)
+
+
+def _overlay(new: Variants, before: Settings | None) -> str | None:
+    trials = new.findings.trials
+    if not (default := before.default_variant if before else next(iter(trials))):
+        return None
+    listed = before.variants[default].needs if before else ()
+    brought = [*new.request.needs.of(default), *(parse_need(text, default) for text in listed)]
+    return lower.overlay(brought, (item for found in trials.values() for item in found.needed))
 
 
 def _existing(folder: Path) -> Project | None:
@@ -157,7 +175,8 @@ def _with_settings(
     if before is None:
         folder = Path(os.path.relpath(asked.source, asked.out)).as_posix()
         own_folder = _cmake_folder(asked.own, None, None)
-        outside, is_suffixed = new.findings.repository, bool(new.findings.difference)
+        outside = new.findings.repository
+        is_suffixed = bool(new.findings.difference or _overlay(new, before))
         table = {
             "name": None if asked.own.metadata else name,
             **({"suffixed": True} if is_suffixed else {"default-variant": next(iter(trials))}),

@@ -1,6 +1,7 @@
 """The Python project that a maintainer has already, and what its own backend builds."""
 
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from splitwheel import cache, own_wheel, sources
 from splitwheel.progress import Progress
 from splitwheel_backend.model import adopted, files, names, pythons
 from splitwheel_backend.model.projects import Package
+from splitwheel_backend.model.providers import WheelProvider
 from splitwheel_backend.model.pythons import Python
 from splitwheel_backend.thin_wheel import Contents
 
@@ -36,7 +38,9 @@ class OwnProject:
         known = (pythons.running(), *pythons.SUPPORTED)
         return next((python for python in known if python.meets(admitted)), known[0])
 
-    def wheel(self, progress: Progress) -> Contents:
+    def wheel(
+        self, progress: Progress, fetch_needs: Callable[[Path], list[WheelProvider]] = lambda _: []
+    ) -> Contents:
         """Built in a copy, which the backend is free to write into."""
         log = cache.root() / "logs" / "init-own-backend.log"
         log.unlink(missing_ok=True)
@@ -45,7 +49,7 @@ class OwnProject:
             progress.step(f"Building {self.root.name} with its own backend"),
         ):
             copy = sources.copy_tree(self.root, folder := Path(scratch).resolve())
-            return own_wheel.build(copy, self.backend, progress, log, folder)
+            return own_wheel.build(copy, self.backend, progress, log, folder, fetch_needs)
 
 
 def at(folder: Path) -> OwnProject | None:

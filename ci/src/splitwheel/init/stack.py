@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -10,9 +11,10 @@ import ruamel.yaml
 from packaging.requirements import Requirement
 
 from splitwheel.errors import InputError
-from splitwheel.shelf import Shelf
+from splitwheel.shelf import Fetched, Shelf, Unavailable
 from splitwheel_backend.model import files, names, needs, platforms
 from splitwheel_backend.model import variants as known
+from splitwheel_backend.model.providers import WheelProvider
 from splitwheel_backend.model.settings import Settings
 
 EVERY_CUDA_VARIANT = "cuda"
@@ -58,6 +60,14 @@ class Needs:
         if twice := {name for name in plain if plain.count(name) > 1}:
             raise InputError(f"{variant} would need {min(twice)} twice.", "Give it once.")
         return needs.that_apply(listed, platforms.native().os_arch)
+
+    def fetch_first(self, variants: Sequence[str], folder: Path) -> list[WheelProvider]:
+        """Those of the first variant that has any, for a build that knows no variants."""
+        for variant in variants or [names.CPU, *(self.cuda_variants() or known.NAMES[-2:])]:
+            with suppress(Unavailable):
+                if found := self.shelf.fetch(self.of(variant), platforms.native(), Fetched(folder)):
+                    return found
+        return []
 
     def check(self, variants: Sequence[str]) -> None:
         """No need may be lost for want of a variant."""

@@ -81,6 +81,13 @@ def run(request: Request, progress: Progress, version: str) -> Findings:
         variants = request.variants or _choose_variants(request, bench)
         request.needs.check(variants)
         trials = {variant: bench.trial(variant) for variant in variants}
+    bare = [variant for variant, trial in trials.items() if trial.survey.is_headers_only]
+    if 0 < len(bare) < len(trials):
+        raise InputError(
+            f"For {', '.join(bare)}, the project installs no shared library, though it does for "
+            "other variants.",
+            "Give the option that builds it with -D, or leave that variant out of --variants.",
+        )
     for variant, trial in trials.items():
         if cuda_major(variant) and not (trial.uses_cuda or trial.survey.is_headers_only):
             raise InputError(

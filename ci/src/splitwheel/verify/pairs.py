@@ -17,7 +17,7 @@ from splitwheel.errors import InputError
 from splitwheel.formats import wheel as wheel_format
 from splitwheel.formats.wheel import Wheel
 from splitwheel_backend.binary import reader
-from splitwheel_backend.model import names, platforms, providers, pythons
+from splitwheel_backend.model import names, needs, platforms, providers, pythons
 from splitwheel_backend.model.manifest import Manifest
 from splitwheel_backend.model.platforms import Platform
 from splitwheel_backend.model.providers import Provider
@@ -94,6 +94,14 @@ class Pair:
     def oldest_python(self) -> Python | None:
         known = [*filter(None, [self.only_python]), *pythons.SUPPORTED]
         return next(filter(self.runs_on, known), None)
+
+    def excludes(self, other: "Pair") -> bool:
+        """Whether the two stand on variants of one wheel that cannot be installed together."""
+        return any(
+            needs.share_files(ours, theirs["distribution"])
+            for ours in self.manifest.get("needs", ())
+            for theirs in other.manifest.get("needs", ())
+        )
 
     def runs_on(self, python: Python) -> bool:
         return python.meets(self._requires_python) and any(map(python.can_install, self.top.tags))

@@ -42,7 +42,9 @@ class Schedule:
         *others, last = [
             p for p in among if (p.thin, p.platform) == (pair.thin, pair.platform)
         ] or [pair]
-        beside = tuple(others) if pair.chooser and last is pair else ()
+        beside: tuple[Pair, ...] = ()
+        for other in others if pair.chooser and last is pair else ():
+            beside += () if any(map(other.excludes, (pair, *beside))) else (other,)
         siblings = [other for other in among if other.library is pair.library] or [pair]
         for kind, name, host in self._wanted(pair, siblings, together=bool(beside)):
             try:

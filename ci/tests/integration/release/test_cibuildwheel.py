@@ -11,7 +11,7 @@ from splitwheel.build.debug import Debugging
 from splitwheel.build.stage import stage
 from splitwheel_backend.model import builds, platforms, pythons
 from splitwheel_backend.model.projects import load as load_project
-from support import adopters, containers, projects
+from support import adopters, containers, projects, stacks
 
 
 def staged_for_a_build(root, folder):
@@ -122,3 +122,13 @@ def test_cibuildwheel_builds_the_library_of_a_project_with_one_name(tmp_path):
     assert build_in_containers(project, str(pythons.running())) == (["py3-none"] * 2, 1)
     venv = support.Venv.create(tmp_path / "venv").install("--no-index", *project.wheels())
     assert support.run(venv.folder / "bin/mature").stdout == "3.2.1 3.2.1 42\n"
+
+
+@pytest.mark.long
+def test_cibuildwheel_builds_a_stack_and_asks_no_index_for_its_lower_wheels(tmp_path):
+    root = stacks.sources(tmp_path)
+    stacks.init(root, "units")
+    stacks.init(root, "low", "--no-thin")
+    stacks.init(root, "mid", "--no-thin", "--needs=libstlow-{variant}", "--needs=libstunits-cpu")
+    project = projects.Project(root, "stack")
+    assert build_in_containers(project, str(pythons.running())) == (["py3-none"] * 3, 3)

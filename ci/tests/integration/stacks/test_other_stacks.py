@@ -9,7 +9,8 @@ import pytest
 
 import support
 from splitwheel.formats import wheel as wheel_format
-from support import loading, stacks
+from splitwheel_backend.model import pythons
+from support import loading, projects, stacks
 
 pytestmark = [pytest.mark.slow, pytest.mark.long]
 
@@ -39,8 +40,8 @@ def test_projects_of_both_layouts_in_folders_of_one_repository(tmp_path):
     assert support.run(tmp_path / "dist/app/app").stdout == stacks.SHARED
 
 
-def test_the_variant_of_a_lower_wheel_that_is_loaded_decides_the_upper_ones(tmp_path):
-    root = stacks.sources(tmp_path)
+def two_levels_with_cuda(folder):
+    root = stacks.sources(folder)
     low, top = stacks.adoptable(root, "low"), stacks.adoptable(root, "top")
     with (low / "CMakeLists.txt").open("a") as file:
         file.write(
@@ -49,6 +50,25 @@ def test_the_variant_of_a_lower_wheel_that_is_loaded_decides_the_upper_ones(tmp_
         )
     for file in top.glob("*.*"):
         file.write_text(file.read_text().replace("stmid", "stlow"))
+    return root, low, top
+
+
+def test_one_name_cannot_stand_on_variants_that_share_their_files(tmp_path):
+    root, _, top = two_levels_with_cuda(tmp_path)
+    stacks.init(root, "low", "--no-thin", "--variants=cpu,cu12", out=tmp_path / "low")
+    support.splitwheel("build", cwd=tmp_path / "low")
+    links = f"--find-links={tmp_path / 'low/dist'}"
+    said = support.splitwheel("init", "--needs=libstlow-{variant}", links, cwd=top).stderr
+    assert "users install sttop-cu12" in said
+    support.splitwheel("build", "cu12", "--verify", links, cwd=top)
+
+    projects.Project(top, "").replace("pyproject.toml", "suffixed = true", 'default-variant="cpu"')
+    result = support.splitwheel("build", "cu12", links, cwd=top, check=False)
+    assert (result.returncode, "owns the same files" in result.stderr) == (2, True)
+
+
+def test_the_variant_of_a_lower_wheel_that_is_loaded_decides_the_upper_ones(tmp_path):
+    root, low, top = two_levels_with_cuda(tmp_path)
     support.splitwheel("init", "--variants=cpu,cu12", cwd=low)
     said = support.splitwheel("init", "--needs=libstlow-{variant}", cwd=top).stdout
     assert "libstlow-cu12==1.0.0" in said
@@ -103,6 +123,12 @@ def over_low(folder, cmake):
             "target_compile_options(stlow PRIVATE -fPIC -fvisibility=hidden)",
             "holds a private copy of libstlow.so.1",
         ),
+        (
+            "target_sources(sttop PRIVATE ../low/stlow.c)\n"
+            "set_source_files_properties(../low/stlow.c PROPERTIES COMPILE_OPTIONS "
+            "-fvisibility=hidden)",
+            "compiles stlow_get, stlow_set itself",
+        ),
         ("target_sources(sttop PRIVATE ../low/stlow.c)", "defines stlow_get and stlow_set itself"),
     ],
 )
@@ -112,6 +138,65 @@ def test_a_build_that_compiles_the_lower_library_again_fails(tmp_path, low_wheel
     result = support.splitwheel("build", links, cwd=root, check=False)
     assert words in " ".join((result.stdout + result.stderr).split())
     assert (result.returncode, list(root.glob("dist/*"))) == (1, [])
+
+
+def test_a_need_that_serves_only_by_its_headers_is_a_warning(tmp_path, low_wheels):
+    root, links = over_low(tmp_path, ""), f"--find-links={low_wheels}"
+    (root / "top/sttop.c").write_text("int f(void) { return 1; }")
+    stacks.init(root, "top", "--no-thin", "--needs=libstlow-cpu", links)
+    result = support.splitwheel("build", links, cwd=root)
+    assert "does not link libstlow.so.1" in " ".join((result.stdout + result.stderr).split())
+
+
+def test_a_variant_that_loses_its_library_is_not_taken_for_headers_alone(tmp_path):
+    root = two_levels_with_cuda(tmp_path)[0]
+    edit = projects.Project(root / "low", "").replace
+    edit("CMakeLists.txt", "add_library(", "install(FILES stlow.h TYPE INCLUDE)\nadd_library(")
+    leave = 'if(SPLITWHEEL_VARIANT STREQUAL "cpu")\n  return()\nendif()\n'
+    edit("CMakeLists.txt", "add_library(", f"{leave}add_library(")
+    result = stacks.init(root, "low", "--variants=cpu,cu12", check=False)
+    assert "For cpu, the project installs no shared library" in result.stderr
+
+
+MODULE = """
+find_package(stlow CONFIG REQUIRED)
+target_link_libraries(sttop PUBLIC stlow::stlow)
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+Python_add_library(_module MODULE WITH_SOABI module.c)
+target_link_libraries(_module PRIVATE sttop)
+install(TARGETS _module DESTINATION sttop)
+"""
+MODULE_SOURCE = """
+#include <Python.h>
+#include <stlow.h>
+int f(void);
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_module"};
+PyMODINIT_FUNC PyInit__module(void) {
+  PyObject *module = PyModule_Create(&definition);
+  stlow_set(9);
+  PyModule_AddIntConstant(module, "seen", f());
+  return module;
+}
+"""
+SETUP = """
+import subprocess, setuptools
+subprocess.check_call(["cmake", "-B", "configured"])
+setuptools.setup(packages=["sttop"])
+"""
+
+
+@pytest.mark.parametrize("backend", ["scikit-build-core", "a setup.py that runs CMake"])
+def test_an_extension_module_that_links_both_levels_shares_the_lower(tmp_path, low_wheels, backend):
+    top, links = stacks.adoptable(over_low(tmp_path, MODULE), "top"), f"--find-links={low_wheels}"
+    (top / "module.c").write_text(MODULE_SOURCE)
+    (top / "sttop/__init__.py").write_text("from ._module import seen\n")
+    if "setup.py" in backend:
+        (top / "setup.py").write_text(SETUP)
+    support.splitwheel("init", "--needs=libstlow-{variant}", links, cwd=top)
+    support.splitwheel("build", "--verify", f"--python={pythons.running()}", links, cwd=top)
+    venv = stacks.installed(tmp_path, top / "dist", "sttop", links)
+    code = "import sttop, libstlow; print(sttop.seen, libstlow.load_library().stlow_get())"
+    assert venv.run("-c", code).stdout == "9 9\n"
 
 
 def test_a_repair_may_not_copy_a_library_out_of_a_library_wheel(tmp_path, low_wheels):

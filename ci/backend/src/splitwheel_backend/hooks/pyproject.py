@@ -8,7 +8,7 @@ from typing import Any
 
 from splitwheel_backend.hooks import stub
 from splitwheel_backend.install import lower, modules, plan, resources
-from splitwheel_backend.model import adopted, manifest, names, requirements
+from splitwheel_backend.model import adopted, manifest, names, pythons, requirements
 from splitwheel_backend.model.builds import LIBRARY_DEFINES, Build, LibraryBuild, ThinBuild
 from splitwheel_backend.model.errors import InputError
 from splitwheel_backend.model.job import Job
@@ -44,6 +44,9 @@ def complete(document: Table, build: Build, job: Job) -> dict[str, str]:
         required = requirements.required_providers(build)
         metadata.setdefault("dependencies", []).extend(build.dependencies)
         metadata["dependencies"] += [provider.requirement for provider in needed]
+        if needed:
+            own = metadata.get("requires-python", f">={pythons.OLDEST.version}")
+            metadata["requires-python"] = lower.requires_python(own, needed)
         _lay_out_library(metadata, scikit_build["wheel"], build)
         defines |= _library_defines(build, required, needed)
         flags = [os.environ.get("CUDAFLAGS", ""), *build.variant.compression_flags]

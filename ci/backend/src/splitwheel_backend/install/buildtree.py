@@ -24,6 +24,7 @@ class Target:
     other_flags: list[str]  # likewise for those libraries
     link_flags: str
     object_folders: list[Path]
+    file: Path  # as it was linked, before the install stripped it
 
 
 class BuildTree:
@@ -84,6 +85,7 @@ class BuildTree:
                 self._folder / part["paths"]["build"] / f"CMakeFiles/{part['name']}.dir"
                 for part in parts
             ],
+            self._folder / target["artifacts"][0]["path"],
         )
 
     @cached_property

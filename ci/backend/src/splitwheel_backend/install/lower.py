@@ -11,13 +11,16 @@ from importlib import metadata
 from pathlib import Path, PurePosixPath
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 
 from splitwheel_backend.install import binaries
-from splitwheel_backend.model import manifest, names, needs, providers
+from splitwheel_backend.model import manifest, names, needs, providers, pythons
 from splitwheel_backend.model.errors import InputError
 from splitwheel_backend.model.manifest import NeededLibrary
 from splitwheel_backend.model.platforms import OsArch
 from splitwheel_backend.model.providers import WheelProvider
+
+OVERLAY_CURE = "Write `suffixed = true` in place of default-variant, for a thin wheel each."
 
 _CONFIG = re.compile(r"(.+?)(?:Config|-config)\.cmake")
 
@@ -103,6 +106,7 @@ def _provider(
         site=site.as_posix(),
         version=installed.version,
         requirement=needs.pin(requirement, installed.version, is_direct=is_direct),
+        requires_python=",".join(installed.metadata.get_all("Requires-Python") or ()),
         is_direct=is_direct,
         thin=ours["thin"]["distribution"] if ours else None,
         files=tuple(libraries),
@@ -162,6 +166,27 @@ def _has_loader(package: Path) -> bool:
     return False
 
 
+def requires_python(own: str, found: Iterable[WheelProvider]) -> str:
+    """A wheel installs only where all those beneath it do."""
+    admitted = SpecifierSet(own)
+    for limit in (SpecifierSet(provider.requires_python) for provider in found):
+        if any(python.meets(admitted) and not python.meets(limit) for python in pythons.SUPPORTED):
+            admitted &= limit
+    return str(admitted)
+
+
+def overlay(default: Sequence[Requirement], found: Iterable[WheelProvider]) -> str | None:
+    """In the one-name layout, why a variant cannot be installed with the `default` one's needs."""
+    for provider in found:
+        for name in map(needs.name_of, default):
+            if needs.share_files(provider.entry(), name):
+                return (
+                    f"Under one name, every install would bring {name} for the default variant, "
+                    f"and another variant needs {provider.distribution}, which owns the same files."
+                )
+    return None
+
+
 def cmake_defines(found: Iterable[WheelProvider]) -> dict[str, str]:
     """These outrank every search, which could find another copy than the one that is pinned."""
     return {
@@ -172,9 +197,13 @@ def cmake_defines(found: Iterable[WheelProvider]) -> dict[str, str]:
 
 
 def environment(found: Sequence[WheelProvider], inherited: dict[str, str]) -> dict[str, str]:
-    """The variables by which find_path, find_library and pkg-config find them."""
+    """The variables by which CMake and pkg-config find them."""
     folders = {
-        "CMAKE_PREFIX_PATH": [f"{item.site}/{item.prefix}" for item in found],
+        "CMAKE_PREFIX_PATH": [
+            f"{item.site}/{folder}"
+            for item in found
+            for folder in (item.prefix, *item.cmake_packages.values())
+        ],
         "CMAKE_LIBRARY_PATH": [f"{item.site}/{item.folder}" for item in found if item.folder],
         "PKG_CONFIG_PATH": [f"{item.site}/{to}" for item in found for to in item.pkgconfig_dirs],
     }

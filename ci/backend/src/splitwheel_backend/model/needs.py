@@ -8,6 +8,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from splitwheel_backend.model import names, providers, pythons
+from splitwheel_backend.model.manifest import NeedEntry
 from splitwheel_backend.model.platforms import OsArch
 
 VARIANT = "{variant}"
@@ -38,6 +39,14 @@ def name_of(requirement: Requirement) -> str:
 
 def variant_of(requirement: Requirement) -> str | None:
     return names.split_name(name_of(requirement))[1]
+
+
+def share_files(need: NeedEntry, other: str) -> bool:
+    """Whether a distribution is another variant of a need, with no folder of its own."""
+    (stem, variant), (other_stem, other_variant) = map(
+        names.split_name, (need["distribution"], other)
+    )
+    return stem == other_stem and variant != other_variant and str(variant) not in need["prefix"]
 
 
 def that_apply(

@@ -51,6 +51,7 @@ class WheelProvider(Provider):
     site: str
     version: str
     requirement: str  # the pin
+    requires_python: str
     is_direct: bool  # False if it only comes with another
     thin: str | None  # None unless splitwheel built it
     files: tuple[NeededLibrary, ...]
