@@ -1,6 +1,6 @@
 #!/bin/sh
 # Makes lightgbm, liblightgbm-cpu and liblightgbm-cu13 from LightGBM's source distribution.
-# Usage: build.sh NEW_FOLDER [INIT_OPTION]...    (needs uvx; the wheels go to NEW_FOLDER/dist)
+# Usage: build.sh NEW_FOLDER [VARIANT]...    (needs uvx; the wheels go to NEW_FOLDER/dist)
 set -eu
 splitwheel=${SPLITWHEEL:-$(cd "$(dirname "$0")/../.." && pwd)/splitwheel}
 mkdir "$1"
@@ -13,7 +13,7 @@ tar --extract --strip-components=1 --file lightgbm-4.7.0.tar.gz
 rm lightgbm-4.7.0.tar.gz
 
 # NVIDIA's wheel has no static NCCL, which is LightGBM's default.
-said=$("$splitwheel" init --variants cpu,cu13 -Dcuda:USE_CUDA=ON -Dcuda:BUILD_WITH_SHARED_NCCL=ON "$@")
+said=$("$splitwheel" init --variants cpu,cu13 -Dcuda:USE_CUDA=ON -Dcuda:BUILD_WITH_SHARED_NCCL=ON)
 printf '%s\n' "$said"
 printf '%s\n' "$said" | patch -p1
-"$splitwheel" build --verify
+"$splitwheel" build --verify "$@"
