@@ -1,6 +1,6 @@
 """Shows that scratchpad allocates through the resource that Python's rmm has set. Needs a GPU.
 
-pip install dist/*.whl rmm-cu12 && python check.py
+pip install dist/*.whl rmm-cu12 && python -P allocate.py
 """
 
 from pathlib import Path

@@ -1,5 +1,7 @@
-"""A small split-wheel project to build and to break: a C library and a ctypes package."""
+"""Small projects to build and to break: a library under ctypes, or under extension modules."""
 
+import json
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +10,12 @@ from splitwheel import sources
 from splitwheel.init import managed
 
 PROJECTS = support.ROOT / "ci" / "tests" / "projects"
+BINDERS = {
+    "pybind11": "pybind11==3.1.0",
+    "nanobind": "nanobind==3.1.0",
+    "swig": "swig==4.5.1",
+    "cython": "cython==3.3.2",
+}
 
 
 @dataclass(frozen=True)
@@ -83,3 +91,18 @@ def tiny(folder, name, *, vendor=False):
         file.write_text(file.read_text().replace("[tool.scikit-build]", tables))
     managed.update(project.root, vendor=vendor)
     return project
+
+
+def bound(folder, name, *kinds):
+    """A copy of projects/bound, as the distribution `name`."""
+    shutil.copytree(PROJECTS / "bound", root := folder / name)
+    requires = ["scikit-build-core", *filter(None, map(BINDERS.get, kinds))]
+    (root / "pyproject.toml").write_text(
+        f"[build-system]\nrequires = {json.dumps(requires)}\n"
+        'build-backend = "scikit_build_core.build"\n'
+        f'[project]\nname = "{name}"\nversion = "1.0"\nrequires-python = ">=3.11"\n'
+        f'optional-dependencies = {{ fast = [], all = ["{name}[fast]"] }}\n'
+        f'[tool.scikit-build]\nwheel.packages = ["bound"]\n'
+        f'cmake.define.BINDINGS = "{";".join(kinds)}"\n'
+    )
+    return Project(root, name)

@@ -1,7 +1,6 @@
 """Extension modules in the project's own CMake tree go to the thin wheels, and load the library."""
 
 import ast
-import json
 import re
 import shutil
 import zipfile
@@ -18,12 +17,6 @@ from splitwheel_backend.model import pythons
 from support import projects
 
 HERE = pythons.running()
-REQUIREMENTS = {
-    "pybind11": "pybind11==3.1.0",
-    "nanobind": "nanobind==3.1.0",
-    "swig": "swig==4.5.1",
-    "cython": "cython==3.3.2",
-}
 WITH_CUDA = """
 if(GPU)
   find_package(CUDAToolkit REQUIRED)
@@ -50,21 +43,6 @@ setup(name="NAME", version="1.0", packages=["bound"], cmdclass={"build_ext": CMa
 """
 
 
-def bound(folder, name, *kinds):
-    """A copy of projects/bound, as the distribution `name`."""
-    shutil.copytree(projects.PROJECTS / "bound", root := folder / name)
-    requires = ["scikit-build-core", *filter(None, map(REQUIREMENTS.get, kinds))]
-    (root / "pyproject.toml").write_text(
-        f"[build-system]\nrequires = {json.dumps(requires)}\n"
-        'build-backend = "scikit_build_core.build"\n'
-        f'[project]\nname = "{name}"\nversion = "1.0"\nrequires-python = ">=3.11"\n'
-        f'optional-dependencies = {{ fast = [], all = ["{name}[fast]"] }}\n'
-        f'[tool.scikit-build]\nwheel.packages = ["bound"]\n'
-        f'cmake.define.BINDINGS = "{";".join(kinds)}"\n'
-    )
-    return projects.Project(root, name)
-
-
 def init(project, *arguments, **options):
     return support.splitwheel("init", *arguments, cwd=project.root, **options)
 
@@ -86,7 +64,7 @@ def counts(venv, *modules):
 
 @pytest.mark.slow
 def test_pybind11_nanobind_swig_and_cython_share_one_library(tmp_path):
-    project = bound(tmp_path, "everykind", *REQUIREMENTS)
+    project = projects.bound(tmp_path, "everykind", *projects.BINDERS)
     said = init(project).stdout
     assert "_by_swig, by_cython, by_nanobind, by_pybind11" in said
     assert "Make the edit" not in said
@@ -100,13 +78,13 @@ def test_pybind11_nanobind_swig_and_cython_share_one_library(tmp_path):
     made = ("__init__", "_by_swig", "by_cython", "by_nanobind", "by_nanobind", "by_pybind11")
     assert ours == [f"bound/{name}" for name in (*made, "by_swig")]
     venv = installed(tmp_path, project)
-    assert counts(venv, *(f"bound.by_{kind}" for kind in REQUIREMENTS)) == [42, 43, 44, 45]
+    assert counts(venv, *(f"bound.by_{kind}" for kind in projects.BINDERS)) == [42, 43, 44, 45]
     assert venv.run("-c", "import bound; print(bound.__doc__)").stdout == "Counts.\n"
 
 
 @pytest.mark.slow
 def test_a_further_python_compiles_no_file_of_the_library(tmp_path):
-    project = bound(tmp_path, "once", "api")
+    project = projects.bound(tmp_path, "once", "api")
     init(project)
     project.build("--python", f"{HERE},3.14t", "--no-cache", "--verify")
     assert [wheel.name.split("-")[3] for wheel in project.wheels()] == ["none", HERE.abi, "cp314t"]
@@ -119,7 +97,7 @@ def test_a_further_python_compiles_no_file_of_the_library(tmp_path):
 
 @pytest.mark.slow
 def test_a_private_soname_keeps_another_copy_apart(tmp_path):
-    project = bound(tmp_path, "apart", "api")
+    project = projects.bound(tmp_path, "apart", "api")
     init(project)
     setting = "extension-modules = true\n"
     project.replace("pyproject.toml", setting, f'{setting}private-sonames = ["core"]\n')
@@ -139,7 +117,7 @@ def test_a_private_soname_keeps_another_copy_apart(tmp_path):
 
 @pytest.mark.slow
 def test_a_module_of_setup_py_goes_where_its_own_wheel_has_it(tmp_path):
-    project = bound(tmp_path, "bysetup")
+    project = projects.bound(tmp_path, "bysetup")
     (project.root / "pyproject.toml").unlink()
     (project.root / "setup.py").write_text(SETUP.replace("NAME", "bysetup"))
     project.replace("python/CMakeLists.txt", "install(TARGETS by_api DESTINATION .)", "")
@@ -153,7 +131,7 @@ def test_a_module_of_setup_py_goes_where_its_own_wheel_has_it(tmp_path):
 
 @pytest.mark.slow
 def test_init_with_a_name_takes_the_modules_too(tmp_path):
-    project = bound(tmp_path, "named", "cython")
+    project = projects.bound(tmp_path, "named", "cython")
     init(project, "named", "--source", ".", "--out", ".", "--python", "bound", "--vendor")
     project.build("--python", str(HERE))
     assert [wheel.name.split("-")[0] for wheel in project.wheels()] == ["libnamed_cpu", "named_cpu"]
@@ -163,7 +141,7 @@ def test_init_with_a_name_takes_the_modules_too(tmp_path):
 @pytest.mark.slow
 @pytest.mark.long
 def test_the_source_archive_builds_the_modules_under_plain_pip(tmp_path):
-    project = bound(tmp_path, "archived", "api")
+    project = projects.bound(tmp_path, "archived", "api")
     init(project)
     project.build("--sdist")
     shutil.unpack_archive(project.out / "archived-1.0.tar.gz", tmp_path)
@@ -178,7 +156,7 @@ class TestVariants:
     OPTIONS = ("--variants", "cpu,cu12", "-Dcuda:GPU=ON")
 
     def with_cuda(self, folder, name, code=""):
-        project = bound(folder, name, "api")
+        project = projects.bound(folder, name, "api")
         project.append("CMakeLists.txt", WITH_CUDA)
         project.append("python/by_api.cpp", code)
         return project
@@ -209,7 +187,7 @@ class TestVariants:
 
 
 def test_a_static_core_is_told_what_to_change(tmp_path):
-    project = bound(tmp_path, "fixed", "api")
+    project = projects.bound(tmp_path, "fixed", "api")
     project.replace("CMakeLists.txt", "add_library(core ", "add_library(core STATIC ")
     assert "add_library(core ...) without STATIC" in init(project, check=False).stderr
     assert not (project.root / ".github").exists()

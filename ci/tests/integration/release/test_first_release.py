@@ -15,6 +15,7 @@ from splitwheel.errors import SplitwheelError
 from splitwheel.formats import wheel as wheel_format
 from splitwheel.init.workflows import render
 from splitwheel.release import index as index_rules
+from splitwheel_backend.model.pythons import running
 from support import adopters, projects, pypi, stacks, wheels
 
 JOBS = yaml.safe_load(render("./ci")[".github/workflows/splitwheel-release.yml"])["jobs"]
@@ -54,22 +55,29 @@ def suffixed(folder):
     document = tomlkit.parse(settings.read_text())
     document["tool"]["splitwheel"]["variants"] = {"cpu": {"platforms": ["linux-x86_64"]}}
     settings.write_text(tomlkit.dumps(document))
-    return project.root, "debut-cpu"
+    return project.root, "debut-cpu", "debut", 1
 
 
 def one_name(folder):
     root = shutil.copytree(projects.PROJECTS / "mature", folder / "mature")
-    author = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
-    for command in (["init"], ["add", "."], [*author, "commit", "-m", "First"], ["tag", "v3.2.0"]):
-        support.run("git", *command, cwd=root)
+    projects.commit(root)
+    projects.git(root, "tag", "v3.2.0")
     adopters.apply_edit(support.splitwheel("init", "-DMATURE_BASE=40", cwd=root).stdout, root)
-    return root, "mature"
+    return root, "mature", "mature", 1
+
+
+def per_python(folder):
+    project = projects.bound(folder, "each", "api")
+    support.splitwheel("init", cwd=project.root)
+    setting = "extension-modules = true\n"
+    project.replace("pyproject.toml", setting, f'{setting}pythons = ["{running()}", "3.14t"]\n')
+    return project.root, "each", "by_api", 2
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("layout", [suffixed, one_name])
+@pytest.mark.parametrize("layout", [suffixed, one_name, per_python])
 def test_a_publish_that_fails_halfway_is_finished_by_running_it_again(tmp_path, index, layout):
-    source, name = layout(tmp_path)
+    source, name, module, thin_wheels = layout(tmp_path)
     support.splitwheel("placeholders", tmp_path / "placeholders", "--project", source)
     placeholders = sorted(tmp_path.glob("placeholders/day-1/*"))
     support.run(sys.executable, "-m", "twine", "check", "--strict", *placeholders)
@@ -84,10 +92,10 @@ def test_a_publish_that_fails_halfway_is_finished_by_running_it_again(tmp_path, 
     assert "passed, 0 failed" in gated.stdout
 
     files = [*gate.glob("upload/library/*"), *gate.glob("upload/thin/*")]
-    assert [file.name.split("-")[1].partition(".dev")[2] for file in files] == ["7", "7"]
-    index.outage_after = len(placeholders) + 1
+    assert [".dev7-" in file.name for file in files] == [True] * (1 + thin_wheels)
+    index.outage_after = len(placeholders) + len(files) - 1
     assert index.upload(sys.executable, files, check=False).returncode == 1
-    assert [file.name in index.files for file in files] == [True, False]
+    assert [file.name in index.files for file in files] == [True] * thin_wheels + [False]
     index.outage_after = None
     index_rules.check(files, f"{index.url}/simple")
     index.upload(sys.executable, files)
@@ -97,7 +105,7 @@ def test_a_publish_that_fails_halfway_is_finished_by_running_it_again(tmp_path, 
     isolated |= {"PIP_CONFIG_FILE": os.devnull, "PIP_NO_CACHE_DIR": "1"}
     venv.install_with("pip", "--pre", "--index-url", f"{index.url}/simple", name, env=isolated)
     assert len(list(venv.site_packages.glob("*.dev7.dist-info"))) == 2
-    venv.run("-c", f"import {name.removesuffix('-cpu')}")
+    venv.run("-c", f"import {module}")
 
 
 @pytest.mark.slow
