@@ -221,4 +221,4 @@ def test_a_load_imports_nothing_costly(healthy):
     )
     imported = set(healthy.run("-c", code).stdout.split())
     ours = ("install", "loader", "manifest", "system")
-    assert imported - {"__future__"} == {"libpkg", *(f"libpkg._{name}" for name in ours)}
+    assert imported == {"libpkg", *(f"libpkg._{name}" for name in ours)}

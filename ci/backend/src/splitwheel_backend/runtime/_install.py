@@ -1,11 +1,9 @@
 """This package on disk, and what is installed beside it."""
 
-from __future__ import annotations
-
 import os
 import sys
 
-TYPE_CHECKING = False  # importing typing would cost more than the whole load
+TYPE_CHECKING = False  # importing typing or __future__ would slow every load
 if TYPE_CHECKING:
     from splitwheel_backend.model.manifest import Manifest, NvidiaEntry
 
@@ -21,7 +19,7 @@ class LoadError(ImportError):
 class Install:
     """This package on disk."""
 
-    def __init__(self, manifest: Manifest, root: str) -> None:
+    def __init__(self, manifest: "Manifest", root: str) -> None:
         self.manifest, self.root = manifest, root
         self.site = os.path.dirname(root)
         # In the one-name layout, the package that chooses among the variants.
@@ -103,7 +101,7 @@ def is_overlaid(install: Install) -> bool:
     return any(variant != install.manifest["variant"] for variant in variants)
 
 
-def nvidia_places(install: Install, library: NvidiaEntry) -> list[str]:
+def nvidia_places(install: Install, library: "NvidiaEntry") -> list[str]:
     """Where NVIDIA's wheel may have put `library`: beside this package, or on the import path."""
     folders = [install.site]
     for entry in sys.path:
@@ -121,7 +119,7 @@ def nvidia_places(install: Install, library: NvidiaEntry) -> list[str]:
     return [os.path.join(site, *library["folder"].split("/"), library["name"]) for site in folders]
 
 
-def find_nvidia(install: Install, library: NvidiaEntry) -> str | None:
+def find_nvidia(install: Install, library: "NvidiaEntry") -> str | None:
     return next(filter(os.path.lexists, nvidia_places(install, library)), None)
 
 

@@ -4,8 +4,6 @@ This runs whenever the package is used, so it imports little beyond ctypes. What
 or judges someone else's copy of a library is imported only then.
 """
 
-from __future__ import annotations
-
 import _thread
 import ctypes
 import os
@@ -14,7 +12,7 @@ import sys
 from ._install import PACKAGE, Install, entries, find_nvidia, is_overlaid, same_file, short_name
 from ._system import SEARCH_VARIABLE, Opened, damage, in_process, opened, path_of, register
 
-TYPE_CHECKING = False  # importing typing would cost more than the whole load
+TYPE_CHECKING = False  # importing typing or __future__ would slow every load
 if TYPE_CHECKING:
     from splitwheel_backend.model.manifest import LibraryEntry, NeedEntry, NvidiaEntry
 
@@ -136,7 +134,7 @@ def _load(install: Install) -> ctypes.CDLL | None:
     return opened[libraries[-1]["name"]].handle if libraries else None
 
 
-def _load_need(install: Install, need: NeedEntry) -> None:
+def _load_need(install: Install, need: "NeedEntry") -> None:
     from . import _needs
 
     found = _needs.find(install, need)
@@ -174,7 +172,7 @@ def _load_named(install: Install, name: str) -> ctypes.CDLL:
     return opened[library["name"]].handle
 
 
-def _load_own(install: Install, library: LibraryEntry, system_first: bool) -> Opened:
+def _load_own(install: Install, library: "LibraryEntry", system_first: bool) -> Opened:
     name, path = library["name"], install.path(library["path"])
     found = in_process(name)
     if found is None and system_first:
@@ -192,7 +190,7 @@ def _load_own(install: Install, library: LibraryEntry, system_first: bool) -> Op
     return found
 
 
-def _load_nvidia(install: Install, library: NvidiaEntry) -> None:
+def _load_nvidia(install: Install, library: "NvidiaEntry") -> None:
     name = library["name"]
     found = opened.get(name) or in_process(name)
     if found is None and (path := _beside_sibling(install, library)):
@@ -212,7 +210,7 @@ def _load_nvidia(install: Install, library: NvidiaEntry) -> None:
                     _open(install, os.path.join(folder, file), "wheel")
 
 
-def _beside_sibling(install: Install, library: NvidiaEntry) -> str | None:
+def _beside_sibling(install: Install, library: "NvidiaEntry") -> str | None:
     """cuBLAS must come from the same installation as a cuBLASLt that someone else loaded."""
     for other in install.manifest["nvidia"]:
         sibling = opened.get(other["name"])

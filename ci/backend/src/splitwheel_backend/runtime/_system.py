@@ -1,13 +1,11 @@
 """The system's loader: what this process holds, and whether a file is safe to map."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import struct
 import sys
 
-TYPE_CHECKING = False  # importing typing would cost more than the whole load
+TYPE_CHECKING = False  # importing typing or __future__ would slow every load
 if TYPE_CHECKING:
     from typing import BinaryIO
 
@@ -47,7 +45,7 @@ def damage(path: str) -> str | None:
     return f"is truncated: it has {size} of at least {needed} bytes" if size < needed else None
 
 
-def _extent(file: BinaryIO, size: int) -> int | None:
+def _extent(file: "BinaryIO", size: int) -> int | None:
     """Where the last part that the headers describe ends. None for an unknown format."""
 
     def read(layout: str, offset: int) -> tuple[int, ...]:
