@@ -96,7 +96,6 @@ jobs:
       - name: Build and verify
         env:
           SPLITWHEEL_CACHE: ${{ runner.temp }}/splitwheel
-          CCACHE_COMPILERCHECK: content
         run: splitwheel build "$VARIANT" --platform "$PLATFORM" --verify
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         if: failure()

@@ -33,5 +33,3 @@ jobs:
           key: ccache-tests-${{ github.sha }}
           restore-keys: ccache-tests-
       - run: bash .ci/run
-        env:
-          CCACHE_COMPILERCHECK: content
