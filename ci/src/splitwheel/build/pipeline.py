@@ -32,6 +32,7 @@ from splitwheel_backend.install import lower
 from splitwheel_backend.model import requirements
 from splitwheel_backend.model.builds import Build, LibraryBuild, ThinBuild
 from splitwheel_backend.model.projects import Project
+from splitwheel_backend.model.pythons import STABLE_ABI
 from splitwheel_backend.thin_wheel import Contents
 
 # Judges a finished pair, given the wheels beneath it, and raises to keep it out of the output.
@@ -185,7 +186,10 @@ class _Pair:
         defines = {}
         is_compiled = isinstance(wanted, ThinBuild) and wanted.is_compiled
         if is_compiled or self.target.project.settings.extension_modules:
-            defines = interpreters.cmake_defines(wanted.python, self.target.platform, self.progress)
+            is_abi3 = ThinBuild(self.target, wanted.python).abi == STABLE_ABI
+            defines = interpreters.cmake_defines(
+                wanted.python, self.target.platform, self.progress, is_abi3=is_abi3
+            )
         todo = job.job_for(
             self.target, self.toolchain, library, use_cache=self.options.use_cache, defines=defines
         )

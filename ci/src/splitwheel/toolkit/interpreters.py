@@ -2,6 +2,7 @@
 
 import sys
 import sysconfig
+from collections.abc import Sequence
 from pathlib import Path
 
 from splitwheel.progress import SILENT, Progress
@@ -11,16 +12,21 @@ from splitwheel_backend.model.platforms import Platform
 from splitwheel_backend.model.pythons import Python
 
 
-def specs(python: Python) -> list[str]:
-    return [
+def prefix(
+    python: Python, platform: Platform, progress: Progress = SILENT, beside: Sequence[str] = ()
+) -> Path:
+    """With the conda packages `beside` it. A build and `verify` may share one."""
+    spec = (
         f"python {python.version}.* *_{python.abi}" if python.free_threaded else f"python={python}"
-    ]
-
-
-def prefix(python: Python, platform: Platform, progress: Progress = SILENT) -> Path:
-    finish = _tell_mingw_the_word_size if platform.system == "win32" else None
-    label = f"Python {python} for {platform.name}"
-    return conda.prefix(label, specs(python), platform.conda_subdir, progress, finish=finish)
+    )
+    return conda.prefix(
+        f"Python {python} for {platform.name}",
+        [spec, *beside],
+        platform.conda_subdir,
+        progress,
+        finish=_fit_for_mingw_and_wine if platform.system == "win32" else None,
+        revision=1,
+    )
 
 
 def executable(python: Python, progress: Progress = SILENT) -> Path:
@@ -32,19 +38,19 @@ def executable(python: Python, progress: Progress = SILENT) -> Path:
 
 
 def cmake_defines(
-    python: Python, platform: Platform, progress: Progress = SILENT
+    python: Python, platform: Platform, progress: Progress = SILENT, *, is_abi3: bool = False
 ) -> dict[str, str]:
     """What FindPython needs besides the interpreter: the headers of a Python for `platform`."""
     if platform.is_native and (python != pythons.running() or _has_usable_headers()):
         return {}
     folder = prefix(python, platform, progress)
     if platform.system == "win32":
-        hints = {
-            "INCLUDE_DIR": folder / "include",
-            "LIBRARY": folder / f"libs/python{python.abi.removeprefix('cp')}.lib",
-        }
+        hints = {"INCLUDE_DIR": folder / "include", "ROOT_DIR": folder}
         if not python.free_threaded:
             hints["SABI_LIBRARY"] = folder / "libs/python3.lib"
+        # Given this too, FindPython rejects python3.lib to a project that asks for no other.
+        if not is_abi3:
+            hints["LIBRARY"] = folder / f"libs/python{python.abi.removeprefix('cp')}.lib"
     else:
         hints = {"INCLUDE_DIR": folder / f"include/python{python}"}
     defines = {f"{name}_{key}": str(hints[key]) for name in ("Python", "Python3") for key in hints}
@@ -56,12 +62,15 @@ def cmake_defines(
     return defines
 
 
-def _tell_mingw_the_word_size(prefix: Path) -> None:
+def _fit_for_mingw_and_wine(prefix: Path) -> None:
     # Before Python 3.12, pyconfig.h defines MS_WIN64 only for MSVC, and Py_ssize_t comes out short.
     file = prefix / "include/pyconfig.h"
     text = file.read_bytes()
     file.unlink()
     file.write_bytes(b"#ifndef MS_WIN64\n#define MS_WIN64\n#endif\n" + text)
+    # wine 8 aborts when `platform` asks WMI, as it does from Python 3.12 if this is there.
+    for module in prefix.glob("**/_wmi*.pyd"):
+        module.unlink()
 
 
 def _has_usable_headers() -> bool:

@@ -246,15 +246,8 @@ def _wake_wine(wine: Path, environment: Mapping[str, str]) -> None:
 
 
 def _python(platform: Platform, version: str, progress: Progress) -> Path:
-    specs = [*interpreters.specs(_release(version)), *pins()["system"][platform.name]]
-    label = f"Python {version} for {platform.name}"
-    return conda.prefix(label, specs, platform.conda_subdir, progress, finish=_without_wmi)
-
-
-def _without_wmi(prefix: Path) -> None:
-    """wine 8 aborts when `platform` asks WMI, as it does from Python 3.12 if this is there."""
-    for file in prefix.glob("**/_wmi*.pyd"):
-        file.unlink()
+    beside = pins()["system"][platform.name]
+    return interpreters.prefix(_release(version), platform, progress, beside)
 
 
 def _sysroot(prefix: Path, platform: Platform) -> Path:

@@ -29,7 +29,7 @@ def build(folder, found, *defines, platform=X86):
     fake.write(folder / "prefix/lib/cmake/outside/outside-config.cmake")
     env = tools.environment(*found.path) | found.variables
     env["CMAKE_PREFIX_PATH"] = folder / "prefix"
-    hints = interpreters.cmake_defines(pythons.running(), platform)
+    hints = interpreters.cmake_defines(pythons.running(), platform, is_abi3=True)
     defines += tuple(f"-D{name}={value}" for name, value in hints.items())
     support.run(
         *(tools.cmake(), "-S", projects.PROJECTS / "toolchain", "-B", folder, *defines),
@@ -106,6 +106,37 @@ def test_mingw(tmp_path, monkeypatch):
     runtime = {name for name in read(tmp_path / "libprobe.dll", pe).needed if name[:3] == "lib"}
     assert runtime == {"libstdc++-6.dll", "libgcc_s_seh-1.dll"}
     assert sum((found.runtime_dirs[0] / name).stat().st_size for name in runtime) < 3_000_000
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("python", "components", "library"),
+    [
+        ("3.11", "Development.SABIModule", "python3.lib"),
+        ("3.11", "Development.Module Development.SABIModule", "python3.lib"),
+        ("3.11", "Development.Module", "python311.lib"),
+        ("3.14t", "Development.Module", "python314t.lib"),
+    ],
+)
+def test_windows_python_is_found_however_it_is_asked_for(tmp_path, python, components, library):
+    is_abi3 = library == "python3.lib"
+    variable = "Python_SABI_LIBRARIES" if is_abi3 else "Python_LIBRARIES"
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.26...4.1)\nproject(asks C)\n"
+        f"find_package(Python REQUIRED COMPONENTS Interpreter {components})\n"
+        f"file(WRITE found ${{{variable}}})\n"
+    )
+    python, windows = pythons.parse(python), platforms.named("win-amd64")
+    found = toolkit.toolchain(windows, None)
+    hints = interpreters.cmake_defines(python, windows, is_abi3=is_abi3)
+    hints["Python_EXECUTABLE"] = interpreters.executable(python)
+    support.run(
+        *(tools.cmake(), "-S", tmp_path, "-B", tmp_path / "build"),
+        *(f"-D{name}={value}" for name, value in hints.items()),
+        env=tools.environment(*found.path) | found.variables,
+    )
+    expected = interpreters.prefix(python, windows) / "libs" / library
+    assert (tmp_path / "found").read_text() == str(expected)
 
 
 def linked(source, destination):
