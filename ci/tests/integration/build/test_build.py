@@ -11,6 +11,7 @@ import pytest
 import support
 from splitwheel import cache
 from splitwheel.formats import wheel
+from splitwheel_backend.model import pythons
 from support import loading, projects
 
 
@@ -114,7 +115,7 @@ def test_the_thin_wheel_is_built_against_this_run_whatever_else_is_offered(proje
     )
     prefix = decoy.site_packages / "libplain"
     project.build(
-        "cpu",
+        *("cpu", "--python", str(pythons.running())),
         env={"PIP_FIND_LINKS": offered, "UV_FIND_LINKS": offered, "CMAKE_PREFIX_PATH": prefix},
     )
     venv = support.Venv.create(tmp_path / "venv").install("--no-index", *project.wheels())

@@ -69,8 +69,9 @@ def one_name(folder):
 def per_python(folder):
     project = projects.bound(folder, "each", "api")
     support.splitwheel("init", cwd=project.root)
-    setting = "extension-modules = true\n"
-    project.replace("pyproject.toml", setting, f'{setting}pythons = ["{running()}", "3.14t"]\n')
+    document = tomlkit.parse((settings := project.root / "pyproject.toml").read_text())
+    document["tool"]["splitwheel"]["pythons"] = [str(running()), "3.14t"]
+    settings.write_text(tomlkit.dumps(document))
     return project.root, "each", "by_api", 2
 
 
