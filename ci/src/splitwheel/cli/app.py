@@ -1,6 +1,7 @@
 """Registers the verbs, and turns errors into messages and exit statuses."""
 
 import errno
+import gc
 import signal
 import sys
 from importlib import import_module
@@ -80,7 +81,9 @@ def _run() -> None:
     if sys.stdout is None:
         raise InputError("Standard output is closed.", "To discard it, send it to /dev/null.")
     try:
-        _app(sys.argv[1:])(prog_name="splitwheel")
+        app = _app(sys.argv[1:])
+        gc.freeze()  # what was imported stays, so searching it for garbage only takes time
+        app(prog_name="splitwheel")
     finally:
         flush()
 
