@@ -42,8 +42,8 @@ def measure(arguments: list[str], folder: str) -> dict[str, float]:
         child.returncode = os.waitstatus_to_exitcode(status)
         output.seek(0)
         text = output.read().decode()
-    # Status 1 is a verdict, but also a crash, which would look fast.
-    if child.returncode not in (0, 1) or "Traceback" in text:
+    # A crash would look fast.
+    if child.returncode != 0:
         sys.exit(f"{arguments} failed:\n{text}")
     return {
         "seconds": seconds,
