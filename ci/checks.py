@@ -46,13 +46,16 @@ def main() -> None:
     options, for_pytest = parser.parse_known_args()
     os.chdir(ROOT)
 
-    set_up(slow=options.all)
+    install("test")
+    activate()
     if options.fix:
         fix()
         return
     steps = options.only or STEPS
     if "lint" in steps:
         lint()
+    if options.all:  # only now, so that CI sees a lint that depends on these
+        install("test", "slow")
     if "wheels" in steps:
         build_wheels(ALL_BUILDS if options.all else FAST_BUILDS)
     if "tests" in steps:
@@ -60,10 +63,11 @@ def main() -> None:
         run("pytest", "-n", "auto", "--maxprocesses=8", "--dist=loadfile", *tiers, *for_pytest)
 
 
-def set_up(*, slow: bool) -> None:
+def install(*groups: str) -> None:
     pyproject = tomllib.loads((ROOT / "ci" / "pyproject.toml").read_text(encoding="utf-8"))
-    groups = pyproject["dependency-groups"]
-    requirements = pyproject["project"]["dependencies"] + groups["test"] + groups["slow"] * slow
+    requirements = pyproject["project"]["dependencies"] + [
+        requirement for group in groups for requirement in pyproject["dependency-groups"][group]
+    ]
     stamp = VENV / "requirements.txt"
     if not stamp.exists() or not set(requirements) <= set(stamp.read_text().splitlines()):
         print(f"Setting up {VENV} ...", flush=True)
@@ -72,6 +76,9 @@ def set_up(*, slow: bool) -> None:
         links = [f"--find-links={each}" for each in os.environ.get("PIP_FIND_LINKS", "").split()]
         installer.uv("pip", "install", "-p", python, *links, *requirements, what="Installing tools")
         stamp.write_text("\n".join(requirements))
+
+
+def activate() -> None:
     site = next(VENV.glob("[Ll]ib/**/site-packages"))
     (site / "splitwheel.pth").write_text(os.environ["PYTHONPATH"].replace(os.pathsep, "\n"))
     del os.environ["PYTHONPATH"]
