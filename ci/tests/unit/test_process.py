@@ -1,12 +1,12 @@
 import sys
 import time
 
-import psutil
 import pytest
 
 from splitwheel import cache, process
 from splitwheel.cli.output import printable
 from splitwheel.errors import CommandError, SplitwheelError
+from support.processes import is_running
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_a_timeout_stops_grandchildren_too(tmp_path):
         process.run([sys.executable, "-c", script], log=log, timeout=3)
     pid = int(log.read_text().split()[-1])
     for _ in range(100):
-        if not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE:
+        if not is_running(pid):
             return
         time.sleep(0.1)
     pytest.fail("the grandchild still runs")

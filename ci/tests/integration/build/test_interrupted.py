@@ -12,6 +12,7 @@ import pytest
 import support
 from splitwheel import cache
 from support import projects
+from support.processes import survivors
 
 # Stops the build inside CMake, while rapids-build-backend has pyproject.toml edited.
 PAUSE = """
@@ -51,17 +52,13 @@ def test_a_killed_build(project, tmp_path, number):
     descendants = psutil.Process(build.pid).children(recursive=True)
     build.send_signal(number)  # to splitwheel alone
 
-    def survivors():
-        alive = psutil.wait_procs(descendants, timeout=3)[1]
-        return [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
-
     assert build.wait() != 0
-    assert bool(survivors()) == (number == signal.SIGKILL)
+    assert bool(survivors(descendants, 3)) == (number == signal.SIGKILL)
     assert snapshot(project.root) == before
     assert list(project.out.iterdir()) == []
 
     project.build("cpu")
-    assert survivors() == [], "they would write into the next build"
+    assert survivors(descendants, 3) == [], "they would write into the next build"
     assert [wheel.name.split("-")[0] for wheel in project.wheels()] == ["libhalt_cpu", "halt_cpu"]
 
 

@@ -5,12 +5,12 @@ import socket
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import psutil
 import pytest
 
 import support
+from support.processes import survivors
 from support.tiny_pairs import library_wheel, shared_library, thin_wheel, wheel
 
 pytestmark = pytest.mark.usefixtures("index")
@@ -56,21 +56,21 @@ def test_no_run_at_all_is_no_success(dist):
 
 
 def test_sigterm_ends_it_at_once_and_leaves_nothing(dist, tmp_path):
-    marker = tmp_path / "running"
+    (running := tmp_path / "running").mkdir()
     library_wheel(dist)
-    thin_wheel(dist, smoke=f"open({str(marker)!r}, 'w'); __import__('time').sleep(600)")
+    link = f"os.symlink(os.getcwd(), os.path.join({str(running)!r}, str(os.getpid())))"
+    thin_wheel(dist, smoke=f"import os, time; {link}; time.sleep(600)")
     command = [*support.SPLITWHEEL, "verify", dist]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as verify:
-        while not marker.exists():
+        while not any(running.iterdir()):
             assert verify.poll() is None
             time.sleep(0.1)
         children = psutil.Process(verify.pid).children(recursive=True)
-        folders = {Path(child.cwd()) for child in children if "probe.py" in str(child.cmdline())}
         verify.terminate()
         said = verify.communicate(timeout=60)[1]
     assert (verify.returncode, said.splitlines()[-1]) == (143, "error: Interrupted by SIGTERM.")
-    assert psutil.wait_procs(children, timeout=10)[1] == []
-    assert {folder.parent.exists() for folder in folders} == {False}
+    assert survivors(children, 10) == []
+    assert {link.readlink().parent.exists() for link in running.iterdir()} == {False}
     assert list(tmp_path.glob("uv/**/libtiny.so.1")) == [], "no copy stays in uv's cache"
 
 
