@@ -26,9 +26,13 @@ def environment(ccache: Path, *, use_cache: bool) -> dict[str, str]:
     if not use_cache:
         # It still runs, since relative paths change __FILE__. Read-only, it would not make them.
         return variables | {"CCACHE_RECACHE": "1", "CCACHE_REMOTE_STORAGE": ""}
-    prefix = [sys.executable, "-I", "-S", str(_FILTER)]
-    # ccache splits this setting at spaces.
-    if os.environ.get("CCACHE_REMOTE_STORAGE") and " " not in "".join(prefix) and os.name != "nt":
-        variables["CCACHE_PREFIX_CPP"] = " ".join(prefix)
+    if os.name != "nt":
+        # ccache splits this setting at spaces, which the two paths may hold, and reads $$ as $.
+        script = 'exec\t"$$_SPLITWHEEL_PYTHON"\t-I\t-S\t"$$_SPLITWHEEL_FILTER"\t"$$@"'
+        variables |= {
+            "CCACHE_PREFIX_CPP": f"/bin/sh -c {script} sh",
+            "_SPLITWHEEL_PYTHON": sys.executable,
+            "_SPLITWHEEL_FILTER": str(_FILTER),
+        }
     launcher = [sys.executable, "-I", "-S", str(_NVCC_LAUNCHER), str(ccache)]
     return variables | {"CMAKE_CUDA_COMPILER_LAUNCHER": ";".join(launcher)}

@@ -15,6 +15,7 @@ from pathlib import Path
 
 _VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "SOURCE_DATE_EPOCH")
 _OUTPUTS = ("-o", "-MF", "-MT")
+_ASSEMBLER_READS = re.compile(rb'(?i)\.inc(lude|bin)\s*["\\]')  # as in preprocessor_filter.py
 
 
 def _inputs(command: list[str]) -> list[str] | None:
@@ -36,7 +37,11 @@ def _key(command: list[str], inputs: list[str]) -> str:
     key = hashlib.sha256(os.fsencode("\0".join(settings).replace(base, "")))
     options = [word.removeprefix("@") for word in command if word.endswith(".rsp")]
     for name in (*inputs, *filter(os.path.isfile, options)):
-        key.update(hashlib.sha256(Path(name).read_bytes()).digest())
+        text = Path(name).read_bytes()
+        # Never a hit then: only the assembler knows which file it reads.
+        key.update(
+            os.urandom(16) if _ASSEMBLER_READS.search(text) else hashlib.sha256(text).digest()
+        )
     return key.hexdigest()
 
 

@@ -116,6 +116,46 @@ def test_after_random_edits_a_cached_build_equals_one_without_the_cache(tmp_path
         previous = cached
 
 
+ASSEMBLED = 'asm(".data\\n.include \\"value.inc\\"\\n.text");\n'
+LOCATED = "#include <source_location>\nint f() { return std::source_location::current().column(); }"
+UNSEEN = {  # by the preprocessor's output: the flags, the source, and the file that is edited
+    "include": ([], ASSEMBLED, "value.inc"),
+    "split include": ([], ASSEMBLED.replace(".include", '.INCLUDE" "'), "value.inc"),
+    "debug": (["-g"], '#include "café.h"\n', "café.h"),
+    "sanitizer": (["-fsanitize=undefined"], "int f(int n) { return n + 1; }\n", "a.cpp"),
+    "source_location": (["-std=c++20"], LOCATED, "a.cpp"),
+}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It uses gcc and the GNU assembler")
+@pytest.mark.parametrize(("flags", "source", "edited"), UNSEEN.values(), ids=UNSEEN)
+def test_an_edit_that_the_preprocessor_hides_is_compiled(
+    tmp_path, monkeypatch, flags, source, edited
+):
+    chain = toolkit.toolchain(platforms.native(), None)
+    monkeypatch.setenv("CCACHE_DIR", str(tmp_path / "ccache"))
+    (python := tmp_path / "a python").symlink_to(sys.executable)  # ccache splits at spaces
+    monkeypatch.setattr(sys, "executable", str(python))
+    files = {"a.cpp": source, "value.inc": ".byte 1\n", "café.h": "int g() { return 1; }\n"}
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+
+    def compiled(use_cache=True):
+        env = chain.variables | compiler_cache.environment(chain.ccache, use_cache=use_cache)
+        support.run(chain.ccache, env["CXX"], *flags, "-c", "a.cpp", cwd=tmp_path, env=env)
+        return (tmp_path / "a.o").read_bytes()
+
+    before = compiled()
+    assert compiled() == before
+    hits = re.search(
+        r"preprocessed_cache_hit\s+1", support.run(chain.ccache, "--print-stats").stdout
+    )
+    assert bool(hits) == (edited != "value.inc")
+    text = files[edited].replace("return", "return   ").replace(".byte 1", ".byte 2")
+    (tmp_path / edited).write_text(text)
+    assert compiled() == compiled(use_cache=False) != before
+
+
 @pytest.mark.slow
 def test_an_edit_that_only_one_of_nvccs_passes_sees_is_compiled(tmp_path, monkeypatch):
     chain = toolkit.toolchain(platforms.native(), "12.9")
@@ -136,6 +176,12 @@ def test_an_edit_that_only_one_of_nvccs_passes_sees_is_compiled(tmp_path, monkey
     assert len(set(objects)) == 3
     statistics = support.run(chain.ccache, "--print-stats").stdout
     assert re.search(r"^preprocessed_cache_hit\s+1$", statistics, re.MULTILINE)
+
+    (tmp_path / "k.cu").write_text(f"#ifndef __CUDA_ARCH__\n{ASSEMBLED}#endif\n")
+    for value in (1, 2):
+        (tmp_path / "value.inc").write_text(f".byte {value}\n")
+        objects.append(compiled(1, 0))
+    assert objects[-1] != objects[-2]
 
 
 @pytest.mark.parametrize("policy", ["OLD", "NEW"])  # FetchContent's two ways to download
