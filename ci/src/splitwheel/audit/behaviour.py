@@ -16,7 +16,10 @@ from splitwheel_backend.model.projects import Project
 
 _DATA_SECTION = re.compile(r"\.(rodata|rdata|data)")
 _NOT_CONFIGURED = re.compile(r"\.dist-info/|\.(cmake|pc|la|a|lib|o|pyc)$")  # or have their own rule
-_SOURCE_FILE = re.compile(rb"\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|hxx|inl|f|f90|pyx)\b", re.IGNORECASE)
+_SOURCE_FILE = re.compile(
+    rb"(?i)\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|hxx|inl|f|f90|pyx)(?!\.?[\w-])[^/]*$"
+)
+_RELATIVE_START = re.compile(rb"(?<![\w/.])\.\.?/[^\0\s]*\Z")
 _REST_OF_PATH = rb"(/[^\0\s\"':;]*)?(?![\w.-])"
 # scikit-build-core installs into this folder, beneath a temporary one.
 _PREFIX = re.compile(rb"/wheel/platlib/[\w.]+" + _REST_OF_PATH)
@@ -68,21 +71,26 @@ def _build_paths(scanned: Scanned, file: str, data: bytes, project: Project) -> 
     # After a dot it is __FILE__, which the build has made relative.
     work = rb"(?<!\.)/work/%s/(?:src|build|deps)" % re.escape(project.library.name.encode())
     places = {"the install prefix": _PREFIX, "the build's folder": re.compile(work + _REST_OF_PATH)}
-    for place, pattern in places.items():
-        # A source file's name is only for messages.
-        paths = [
-            f"{place}{(match[1] or b'').decode(errors='replace')}"
-            for match in pattern.finditer(data)
-            if not _SOURCE_FILE.search(match[0])
-        ]
-        if paths:
-            yield scanned.finding(
-                Rule.COMPILED_IN_PATH,
-                f"It has a path compiled in that no user has: {listed(paths, 3)}.",
-                "Find files from the library's own place, which dladdr gives, or let the Python "
-                "package pass the folder in. If the path is only a fallback, waive this.",
-                file,
-            )
+    paths = [
+        f"{place}{(match[1] or b'').decode(errors='replace')}"
+        for place, pattern in places.items()
+        for match in pattern.finditer(data)
+        if not _is_for_messages(match)
+    ]
+    if paths:
+        yield scanned.finding(
+            Rule.COMPILED_IN_PATH,
+            f"It has a path compiled in that no user has: {listed(paths, 3)}.",
+            "Find files from the library's own place, which dladdr gives, or let the Python "
+            "package pass the folder in. If the path is only a fallback, waive this.",
+            file,
+        )
+
+
+def _is_for_messages(path: re.Match[bytes]) -> bool:
+    """As __FILE__ is. An installed source is there to be read, unless its path is relative."""
+    is_relative = _RELATIVE_START.search(path.string, max(0, path.start() - 1024), path.start())
+    return bool(_SOURCE_FILE.search(path[0]) and (path.re is not _PREFIX or is_relative))
 
 
 def _libraries(scanned: Scanned, manifest: Manifest, project: Project) -> Iterator[Finding]:
