@@ -198,3 +198,20 @@ def test_a_cache_in_the_checkout_is_left_out_and_what_builds_is_not(
     folder = restage().folder
     assert not (folder / "cache").exists()
     assert (folder / "libstaged/staged.c").exists()
+
+
+@pytest.mark.parametrize(
+    "setting", ['minimum-version = "0.10"', 'sdist.inclusion-mode = "default"']
+)
+def test_a_gitignore_that_would_be_applied_is_left_out_and_named(
+    project, tmp_path, capsys, setting
+):
+    project.append("staged/pyproject.toml", f"{setting}\n")
+    (project.library / "data").mkdir()
+    for folder in (project.root, project.thin / "src/staged", project.library / "data"):
+        (folder / ".gitignore").touch()
+    loaded = load_project(project.root)
+    changes = backend.supply(loaded).changes
+    folder = stage(loaded, tmp_path / "stage", changes, TerminalProgress()).folder
+    assert [file.parent.name for file in folder.rglob(".gitignore")] == ["data"]
+    assert capsys.readouterr().err.count(".gitignore is left out") == 1

@@ -1,5 +1,6 @@
 """Supplies this splitwheel's own backend to a staged project, so that the two cannot differ."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -43,6 +44,10 @@ def supply(project: Project) -> Backend:
         text = files.read(package.file).decode()
         document = wiring.rewire(text, package, ours, written.requirements, gone).unwrap()
         document["tool"]["cibuildwheel"] = CIBUILDWHEEL | package.tool("cibuildwheel")
+        settings = document["tool"].setdefault("scikit-build", {})
+        # Or it applies .gitignore again, to committed files too. The setting came with 0.12.
+        if not re.match(r"0\.(\d|1[01])\b|build", str(settings.get("minimum-version"))):
+            settings.setdefault("sdist", {}).setdefault("inclusion-mode", "manual")
         changes[package.file] = tomlkit.dumps(document).encode()
         # backend-path may not lead out of a package's folder, so each gets a copy.
         changes |= {package.folder / name: content for name, content in own_files().items()}

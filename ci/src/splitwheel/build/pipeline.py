@@ -14,6 +14,7 @@ from splitwheel.build import (
     contents,
     debug,
     job,
+    left_out,
     local,
     module_names,
     one_name,
@@ -136,10 +137,13 @@ class _Pair:
         self.work, self.progress = builder.work, builder.progress
         self.toolchain = job.toolchain_for(target, self.progress)
         self.finished = self.work.fresh("finished")
+        self.lacking: set[Path] = set()
 
     def build(self) -> list[Built]:
         library = self._timed(self.target, None)
-        return [library, *(self._timed(thin, library.wheel) for thin in self.target.thin_builds)]
+        thin = [self._timed(wanted, library.wheel) for wanted in self.target.thin_builds]
+        left_out.warn(self.lacking, self.progress)
+        return [library, *thin]
 
     def _timed(self, wanted: Build, library: Path | None) -> Built:
         """`library` is the finished library wheel, for a thin build."""
@@ -164,6 +168,9 @@ class _Pair:
                 if pure:
                     one_name.prepare_modules(self.target.project, pure)
                 wheel = route(wanted, library, log)
+        if wanted.package.runs_cmake:
+            build_folder = None if self.options.cibuildwheel else self.work.build
+            self.lacking |= left_out.find(self.builder.stage, build_folder)
         contents.check(wheel, wanted, self.builder.stage, self.progress)
         text = stats.read_text(encoding="utf-8", errors="replace")
         with log.open("a", encoding="utf-8") as file:

@@ -19,6 +19,7 @@ class Stage:
     folder: Path
     project: Project  # the copy
     untracked: list[Path]  # the checkout's files that were copied although git does not track them
+    base: Path  # what `folder` is a copy of
 
 
 def stage(
@@ -54,7 +55,32 @@ def stage(
     for checkout in checkouts:
         git.mirror(checkout, folder / checkout.relative_to(base))
     untracked = [path for path, source in found.items() if checkouts and not source.is_tracked]
-    return Stage(folder, projects.load(folder / project.folder.relative_to(base)), untracked)
+    staged = projects.load(folder / project.folder.relative_to(base))
+    if staged.is_adopted or any(map(_applies_gitignore, staged.packages)):
+        for file in _gitignores_in_reach(project, files, progress):
+            (folder / file.relative_to(base)).unlink()
+    return Stage(folder, staged, untracked, base)
+
+
+def _applies_gitignore(package: Package) -> bool:
+    mode = package.tool("scikit-build").get("sdist", {}).get("inclusion-mode")
+    return mode not in ("manual", "explicit")
+
+
+def _gitignores_in_reach(project: Project, files: set[Path], progress: Progress) -> Iterator[Path]:
+    """Those that a build backend would apply again, to committed files too."""
+    python = [file for file in files if file.suffix == ".py" or file.name == "pyproject.toml"]
+    python += [folder for item in project.packages for folder in python_packages(item).values()]
+    above = {parent for path in python for parent in path.parents}
+    for file in sorted(file for file in files if file.name == ".gitignore"):
+        if _is_in_a_package(project, file) or any(p / "__init__.py" in files for p in file.parents):
+            progress.warn(
+                f"{file} is left out, as the build backend would drop the files that it matches. "
+                "If the package needs it, give it another name."
+            )
+            yield file
+        elif file.parent in above:
+            yield file
 
 
 def _choose(project: Project, trees: list[Path], progress: Progress) -> dict[Path, Source]:
@@ -85,8 +111,7 @@ def _choose(project: Project, trees: list[Path], progress: Progress) -> dict[Pat
     for path, why in left_out.items():
         if _is_in_a_package(project, path):
             progress.warn(f"{path} is left out: {why}. `extra-sources` can ask for it.")
-    # scikit-build-core would apply a .gitignore again, to committed files too.
-    return {p: s for p, s in found.items() if p not in left_out and p.name != ".gitignore"}
+    return {path: source for path, source in found.items() if path not in left_out}
 
 
 def _outermost(trees: list[Path]) -> list[Path]:
