@@ -55,6 +55,16 @@ def test_lib_and_lib64_linked_to_one_another(prefix, real, link):
     assert not (prefix / "lib64").exists()
 
 
+def test_an_editable_rebuild_replaces_the_library_that_it_renamed(prefix):
+    (build := prefix.parent / "no-build").mkdir()
+    for function in ("before", "after"):
+        file = library(prefix / "lib/libreal.so", "libone.so", source=f"void {function}() {{}}")
+        run(prefix)
+        (build / "install_manifest.txt").write_text(str(file))
+    (kept,) = prefix.glob("lib/*.so")
+    assert "after" in reader.read_path(kept).exports
+
+
 def test_other_links_become_copies(prefix):
     library(prefix / "lib/libone.so", "libone.so")
     (include := prefix / "include").mkdir()
@@ -107,7 +117,8 @@ def test_a_name_that_was_a_link_still_opens_the_one_library(prefix, name):
     (prefix / "lib/libone.so").symlink_to("libone.so.1")
     assert [item["name"] for item in run(prefix)["libraries"]] == ["libcodec.so.2", "libone.so.1"]
     assert support.run(sys.executable, "-c", SAME_COUNTER, main).stdout == "1 2\n"
-    assert len(list(prefix.glob("lib/*.so*"))) == 3
+    expected = {"libone.so.1", "libcodec.so.2", "libcodec.so.2.1", name.replace("%s", "codec")}
+    assert {file.name for file in prefix.glob("lib/*.so*")} == expected
 
 
 def waiting(manifest):

@@ -40,6 +40,13 @@ class BuildTree:
                 return [compiler["path"], *shlex.split(compiler.get("commandFragment", ""))]
         return shlex.split(os.environ.get("CC") or "cc")  # a project may enable only CUDA
 
+    @property
+    def installed(self) -> set[Path]:
+        """The files of the last whole install that came to its end."""
+        listing = self._folder / "install_manifest.txt"
+        lines = listing.read_bytes().splitlines() if listing.exists() else []
+        return {Path(os.fsdecode(line)) for line in lines}
+
     def target_of(self, library: Path) -> Target | None:
         """None for a file that this build did not make."""
         for target in self._targets.values():

@@ -28,8 +28,8 @@ from splitwheel_backend.model.errors import SplitwheelError, exit_with_message
 
 def finish(prefix: Path, plan: Plan, cmake: str, build: BuildTree) -> None:
     system = plan["system"]
-    links.merge_lib64(prefix)
-    gone = links.one_file_each(prefix, system)
+    is_rebuild = (prefix / manifest.FILE).exists()
+    gone = links.remove(prefix, system, build.installed if is_rebuild else set())
     if system == "linux":
         links.keep_opened_names(gone, prefix, build)
     if plan["has_modules"]:
@@ -102,9 +102,12 @@ def _write_package(prefix: Path, document: manifest.Manifest) -> None:
 
 
 def _is_library(binary: Linked, prefix: Path, plan: Plan) -> bool:
-    """A project with a Python side may also install its libraries into its package."""
+    """A project with a Python side may also install its libraries into its package.
+
+    One that is not named as its SONAME is a plug-in: loading it would displace the name's holder.
+    """
     is_for_python = modules.is_python_side(binary.path.relative_to(prefix).as_posix())
-    return binary.name is not None and (
+    return binary.name == binary.path.name and (
         binary.path.parent in (prefix / "lib", prefix / "bin")
         or (is_for_python and (plan["is_adopted"] or plan["has_modules"]))
     )

@@ -70,7 +70,8 @@ function(_splitwheel_redirect_site_packages)
       file(GLOB_RECURSE _scripts "${CMAKE_CURRENT_LIST_DIR}/cmake_install.cmake")
       foreach(_script IN LISTS _scripts)
         file(READ "${_script}" _text)
-        string(REGEX REPLACE "(DESTINATION \"|{DESTDIR})([A-Z]:)?/[^\"\n]*/(site|dist)-packages"
+        string(REGEX REPLACE
+               "(DESTINATION \"|_FILES[\r\n ]+\"|{DESTDIR})([A-Z]:)?/[^\"\n]*/(site|dist)-packages"
                "\\1\${_splitwheel_site}" _text "${_text}")
         file(WRITE "${_script}" "${_text}")
       endforeach()

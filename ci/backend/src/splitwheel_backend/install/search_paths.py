@@ -20,7 +20,9 @@ def folders(
 ) -> list[Path]:
     """The project's own choice first, then all that the binary needs or may open."""
     wanted = _kept(binary, prefix)
-    wanted += [other.path.parent for other in found if other.name in binary.needed]
+    holders = [other.path.parent for other in found if other.name in binary.needed]
+    # Another folder may hold a build of the same name for another processor.
+    wanted += sorted(holders, key=lambda folder: folder != prefix / "lib")
     beside = [other for other in found if other.path.parent == prefix / "lib" and other != binary]
     if binary.opens_libraries and beside:
         wanted.append(prefix / "lib")  # after a plain install, the system's loader looks there

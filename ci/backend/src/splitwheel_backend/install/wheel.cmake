@@ -23,6 +23,19 @@ if(SPLITWHEEL_HAS_MODULES)
   _splitwheel_redirect_site_packages()
 endif()
 
+function(_splitwheel_guard_destinations)
+  set(folders "")
+  foreach(tree PLATLIB PURELIB DATA HEADERS SCRIPTS METADATA NULL)
+    list(APPEND folders ${SKBUILD_${tree}_DIR})
+  endforeach()
+  install(CODE "
+    set(_splitwheel_wheel_folders [==[${folders}]==])
+    set(_splitwheel_own_folders [==[${CMAKE_SOURCE_DIR};${CMAKE_BINARY_DIR}]==])
+    include([==[${CMAKE_CURRENT_FUNCTION_LIST_DIR}/destinations.cmake]==])"
+    ALL_COMPONENTS)
+endfunction()
+_splitwheel_guard_destinations()
+
 function(_splitwheel_targets_below directory result)
   get_directory_property(targets DIRECTORY "${directory}" BUILDSYSTEM_TARGETS)
   get_directory_property(children DIRECTORY "${directory}" SUBDIRECTORIES)
@@ -76,6 +89,7 @@ function(_splitwheel_make_private target)
 endfunction()
 
 function(_splitwheel_finish)
+  install(CODE "_splitwheel_check_installed()" ALL_COMPONENTS)
   _splitwheel_targets_below("${CMAKE_SOURCE_DIR}" targets)
   foreach(target IN LISTS SPLITWHEEL_PRIVATE_TARGETS)
     _splitwheel_make_private(${target})
