@@ -11,9 +11,9 @@ EDITOR_FILE = "left by an editor or a file manager"
 # Patterns for a file's name, or for that of a folder above it.
 _NAMES = {
     SECRET: (
-        *(".env", ".env.*", ".envrc", ".netrc", "_netrc", ".pypirc", ".npmrc", ".pgpass"),
+        *("*.env", ".env[._-]*", ".envrc", ".netrc", "_netrc", ".pypirc", ".npmrc", ".pgpass"),
         *(".git-credentials", ".htpasswd", ".ssh", ".aws", ".gnupg", "*.p12", "*.pfx", "*.ppk"),
-        *("id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "id_*_sk", "*.kdbx"),
+        *("id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "id_*_sk", "*.kdbx", "*.jks", "*.keystore"),
     ),
     EDITOR_FILE: (
         *("*~", ".*.sw[a-p]", "*.swp", "#*#", ".#*", "*.orig", "*.rej", "*.bak", "._*"),
@@ -25,6 +25,12 @@ _TEMPLATES = (".example", ".sample", ".template")
 _PRIVATE_KEY = re.compile(
     rb"-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----(\s|\\n)+([\w-]+: [^\n]*\s+)*[A-Za-z0-9+/]{40}"
 )
+# A DER sequence and its version, then PKCS #8's algorithm, PKCS #1's modulus or SEC 1's key.
+_BINARY_KEY = re.compile(
+    rb"\x30([\x20-\x7f]|\x81.|\x82..)\x02\x01"
+    rb"([\x00\x01]\x30.\x06|\x00\x02[\x81\x82]|\x01\x04[\x1c-\x42])",
+    re.DOTALL,
+)
 _LARGEST_KEY_FILE = 2**15
 
 
@@ -34,4 +40,5 @@ def kind_of(name: PurePath, size: int, read: Callable[[], bytes]) -> str | None:
         is_named = any(fnmatchcase(part, pattern) for part in name.parts for pattern in patterns)
         if is_named and name.suffix not in _TEMPLATES:
             return kind
-    return SECRET if size <= _LARGEST_KEY_FILE and _PRIVATE_KEY.search(read()) else None
+    content = read() if size <= _LARGEST_KEY_FILE else b""
+    return SECRET if _PRIVATE_KEY.search(content) or _BINARY_KEY.match(content) else None
