@@ -112,6 +112,7 @@ def test_nothing_is_removed_until_the_replacement_is_at_hand(tmp_path, dist, men
         install(venv, "uv", "--find-links", dist, f"tiny-{variant}==1.0")
     error, before = error_of(venv), contents(venv.folder)
     assert "--find-links or a private index" in error
+    assert "--find-links or a private index" in verdict(venv).rpartition("Verdict:")[2]
     for command in commands_in(error):
         assert shell(command, check=False).returncode != 0
     assert contents(venv.folder) == before
@@ -178,6 +179,24 @@ def test_mending_one_nvidia_wheel_in_a_pip_target_keeps_the_others(tmp_path, men
     mend(error_of(venv, cwd=target))
     assert error_of(venv, cwd=target) is None
     assert (target / "nvidia/other/data").read_text() == "kept"
+
+
+def test_nvidias_wheel_is_taken_from_the_folder_of_an_offline_install(tmp_path, mend):
+    dist, venv = tmp_path / "dist", with_pip(tmp_path / "venv")
+    cudart = tiny_pairs.shared_library("libcudart.so.12", "int cudart;")
+    tiny_pairs.wheel(dist, tiny_pairs.CUDART, "12.1", {CUDART: cudart})
+    install(
+        venv, "pip", "--no-deps", *make_pair(dist, "cu12", nvidia=[tiny_pairs.cudart_entry(">=12")])
+    )
+    mend(error_of(venv))
+    assert error_of(venv) is None
+
+
+def test_a_lost_manifest_is_restored_from_its_wheel(tmp_path, dist, mend):
+    venv = Venv.create(tmp_path).install("--no-index", *pair(dist, "cpu"))
+    (venv.site_packages / "libtiny/_manifest.py").unlink()
+    mend(verdict(venv))
+    assert error_of(venv) is None
 
 
 def test_another_packages_pin_on_nvidias_wheel_is_not_broken(tmp_path):
@@ -251,6 +270,68 @@ def test_the_next_uv_run_keeps_a_repair(tmp_path, dist, mend, table, steps, opti
     uv(f"run {options} python -c 'import tiny'")
     expected = ["bystander-1.0", f"libtiny_{kept}-1.0", f"tiny_{kept}-1.0"]
     assert installed(venv.site_packages) == expected
+
+
+GROUPS = """
+[dependency-groups]
+cpu = ["tiny-cpu==1.0"]
+cu12 = ["tiny-cu12==1.0"]
+[tool.uv]
+default-groups = ["cpu"]
+conflicts = [[{ group = "cpu" }, { group = "cu12" }]]
+"""
+DEV = '[dependency-groups]\ndev = ["tiny-{}==1.0"]'
+
+
+@pytest.mark.parametrize(
+    ("table", "options"),
+    [
+        (EXTRAS + DEV.format("cpu"), "--no-dev --extra cu12"),
+        (GROUPS, "--no-group cpu --group cu12"),
+        (DEV.format("cu12"), ""),
+    ],
+    ids=["another variant for development", "conflicting groups", "only for development"],
+)
+def test_a_uv_repair_adds_no_group_that_was_left_out(tmp_path, dist, mend, table, options):
+    venv, uv = uv_project(tmp_path / "app", dist, table)
+    uv(f"sync {options}")
+    (venv.site_packages / LIBRARY).unlink()
+    mend(error_of(venv), links=[dist])
+    assert error_of(venv) is None
+    assert installed(venv.site_packages) == ["libtiny_cu12-1.0", "tiny_cu12-1.0"]
+
+
+def test_a_uv_repair_keeps_a_python_that_the_project_does_not_pin(tmp_path, dist, mend):
+    venv, uv = uv_project(tmp_path / "app", dist, 'dependencies = ["tiny-cpu==1.0"]')
+    uv("sync")
+    venv.install("--no-index", tiny_pairs.wheel(tmp_path, "bystander", "1.0", {}))
+    (tmp_path / "app/.python-version").write_text("3.99")
+    (venv.site_packages / LIBRARY).unlink()
+    mend(error_of(venv), links=[dist])
+    assert error_of(venv) is None
+    assert "bystander-1.0" in installed(venv.site_packages)
+
+
+def test_a_uv_repair_finds_an_environment_outside_the_project(tmp_path, dist, mend):
+    app, venv = tmp_path / "app", Venv.create(tmp_path / "home/my env")
+    uv_project(app, dist, 'dependencies = ["tiny-cpu==1.0"]')
+    env = {"UV_PROJECT_ENVIRONMENT": venv.folder, "HOME": tmp_path / "home"}
+    shell("uv sync", links=[dist], cwd=app, env=env)
+    (venv.site_packages / LIBRARY).unlink()
+    mend(verdict(venv, cwd=app, env=env), links=[dist], env={"HOME": env["HOME"]})
+    assert error_of(venv) is None
+    assert installed(Venv(app / ".venv").site_packages) == []
+
+
+@pytest.mark.parametrize("by_path", [True, False])
+def test_a_uv_project_whose_wheel_is_gone_gets_no_command(tmp_path, by_path):
+    wheels = make_pair(tmp_path / "dist", "cpu")
+    venv, uv = uv_project(tmp_path / "app", tmp_path / "dist", "")
+    uv("add ../dist/*.whl" if by_path else "add tiny-cpu")
+    for file in (wheels[0], venv.site_packages / LIBRARY):
+        file.unlink()
+    assert commands_in(error_of(venv)) == []
+    assert f"{wheels[0].name}, which is gone" in error_of(venv)
 
 
 def test_a_switch_of_variant_is_written_into_the_uv_project(tmp_path, dist, mend, driver):

@@ -49,6 +49,16 @@ def test_a_missing_extension_is_broken_even_with_no_record(venv):
     assert errors(doctor(venv)) == ["import-failed"]
 
 
+def test_an_image_without_dist_info_folders_is_still_imported(venv):
+    for info in venv.site_packages.glob("*pkg_*.dist-info"):
+        shutil.rmtree(info)
+    report = doctor(venv)
+    assert (report["ok"], report["check"]) == (True, {"import": True, "cpu": None, "gpu": None})
+    assert ".dist-info" in findings(report)["check-skipped"]["message"]
+    (venv.site_packages / "pkg/_core.abi3.so").unlink()
+    assert errors(doctor(venv)) == ["import-failed"]
+
+
 def test_a_slimmed_image_that_works_is_a_note(venv):
     venv.install("numpy")
     library = venv.site_packages / "libpkg/lib/libpkg.so.0"

@@ -24,9 +24,22 @@ SKIP_VARIABLE = "SPLITWHEEL_SKIP_CHECK"
 def run(install: Install, tell: driver.Tell, *, gpu: bool) -> None:
     """In the child. Tells each stage as it begins, and the problem that ended it."""
     thin = inventory.thin(install)
-    assert thin
-    if problem := _run(thin.installed, tell, gpu):
+    if problem := _run(thin.installed, tell, gpu) if thin else _import_alone(install, tell):
         tell(problem=asdict(problem))
+
+
+def _import_alone(install: Install, tell: driver.Tell) -> Problem:
+    module = inventory.unrecorded_thin(install)
+    assert module
+    try:
+        if problem := _shadowing(module, module, install.site):
+            return problem
+        importlib.import_module(module)
+    except BaseException as error:
+        return _failure(module, "import", f"failed: {type(error).__name__}: {error}")
+    tell(stage="cpu")
+    message = f"{module} imports, but its .dist-info folder, which names its check, is gone."
+    return Problem("check-skipped", message, "Keep those folders in an image.", severity="note")
 
 
 def _run(thin: Installed, tell: driver.Tell, gpu: bool) -> Problem | None:
@@ -40,11 +53,11 @@ def _run(thin: Installed, tell: driver.Tell, gpu: bool) -> Problem | None:
     if thin.is_editable or not modules:  # RECORD lists only the redirection, or is gone
         modules = sorted({test.module.partition(".")[0] for test in tests})
 
-    stage = "import"
+    stage, site = "import", str(thin.info.parent)
     try:
         tell(stage=stage)
         for module in modules:
-            if not thin.is_editable and (problem := _shadowing(thin, module)):
+            if not thin.is_editable and (problem := _shadowing(thin.name, module, site)):
                 return problem
             importlib.import_module(module)
         for stage in ("cpu", "gpu")[: 1 + gpu] if tests else ():
@@ -73,17 +86,17 @@ def _is_within(module: str, packages: list[str]) -> bool:
     return any(f"{module}.".startswith(f"{package}.") for package in packages)
 
 
-def _shadowing(thin: Installed, module: str) -> Problem | None:
+def _shadowing(name: str, module: str, site: str) -> Problem | None:
     """Found before the import, so that the other module's code never runs."""
     spec = importlib.util.find_spec(module)
     if not (spec and spec.origin and spec.has_location):
         return None
     found = os.path.dirname(spec.origin) if spec.submodule_search_locations else spec.origin
-    if same_file(os.path.dirname(found), os.path.join(thin.info.parent, *module.split(".")[:-1])):
+    if same_file(os.path.dirname(found), os.path.join(site, *module.split(".")[:-1])):
         return None
     return Problem(
         "shadowed",
-        f"`import {module}` finds {found}, which hides {thin.name} in {thin.info.parent}.",
+        f"`import {module}` finds {found}, which hides {name} in {site}.",
         "Run Python from another folder, take that one off PYTHONPATH, or rename it.",
     )
 

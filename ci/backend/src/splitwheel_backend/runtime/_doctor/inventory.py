@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 from splitwheel_backend.model import names
@@ -12,7 +13,7 @@ from .._explain import lower, repair, versions
 from .._explain import messages as explain
 from .._explain.problem import Problem
 from .._install import Install, distributions_in, normalise, variants_in
-from .._repair.sources import Installed
+from .._repair.sources import Installed, installed_in
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,14 @@ def in_use(found: list[Distribution]) -> list[Distribution]:
 
 def thin(install: Install) -> Distribution | None:
     return next((item for item in distributions(install) if item.role == "thin"), None)
+
+
+def unrecorded_thin(install: Install) -> str | None:
+    """The thin package's module, if it lies beside this one and its .dist-info was deleted."""
+    module = names.module_name(install.manifest["thin"]["name"])
+    spec = PathFinder.find_spec(module, [install.site])
+    owned = any(item.has_file(f"{module}/", f"{module}.") for item in installed_in(install.site))
+    return module if spec and spec.origin and not owned else None
 
 
 def disagreements(install: Install, found: list[Distribution]) -> list[Problem]:

@@ -7,7 +7,7 @@ import shlex
 import sys
 from typing import Any
 
-from .._repair.shell import quote
+from .._repair.shell import ASSIGNMENT, quote
 
 PLACEHOLDERS = ("<url>", "<user>")
 
@@ -50,6 +50,8 @@ def _redact_command(command: str) -> str:
 
 
 def _redact_word(word: str) -> str:
+    if assignment := ASSIGNMENT.fullmatch(word):
+        return assignment[1] + _redact_word(assignment[2])
     redacted = _redact_text(word)
     home, rest = ("~/", redacted[2:]) if redacted.startswith("~/") else ("", redacted)
     parts = rest.split("<user>")

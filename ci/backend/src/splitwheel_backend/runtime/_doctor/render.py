@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from splitwheel_backend.model import names
 
+from .._repair.environment import INDEX_HINT
 from . import privacy
 from .report import Report
 
@@ -99,6 +100,8 @@ def _verdict(report: Report) -> list[str]:
         errors = [each for each in errors if each["code"] == "variant-clash"][:1] or errors
         commands = dict.fromkeys(command for each in errors for command in each["commands"])
         cure = "To repair it, run:" if commands else "See the error above."
+        if any(INDEX_HINT in each["advice"] for each in errors):
+            cure = INDEX_HINT + cure
         return [f"Verdict: {name} is broken. {cure}", *(f"    {each}" for each in commands)]
     if package["variant"] == names.CPU:
         return [f"Verdict: {name} works."]

@@ -100,7 +100,8 @@ def _check(
 ) -> files.Health:
     """Adds to `problems` what the thin package's check finds."""
     thin = inventory.thin(install)
-    if thin is None or os.environ.get(check.SKIP_VARIABLE):
+    thin_name = thin.name if thin else inventory.unrecorded_thin(install)
+    if thin_name is None or os.environ.get(check.SKIP_VARIABLE):
         return "working"
     first = report["gpus"][0] if report["gpus"] else None
     driver = gpu.Driver(**report["driver"]) if report["driver"] else None
@@ -113,7 +114,7 @@ def _check(
         and gpu.driver_suits(driver, name, variants[name])
     )
     outcome = child.run("check-gpu" if can_use_gpu else "check", timeout)
-    report["check"], problem = check.read(thin.name, outcome)
+    report["check"], problem = check.read(thin_name, outcome)
     if problem is None:
         return "working"
     problems.append(problem)

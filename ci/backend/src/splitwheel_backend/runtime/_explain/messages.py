@@ -24,7 +24,7 @@ def no_manifest(error: Exception) -> Problem:
     return Problem(
         "no-manifest",
         f"{PACKAGE} in {folder} has no usable manifest ({type(error).__name__}: {error}).",
-        "Uninstall every variant of the package, and install one again.",
+        *repair.restore(folder, "Install its wheel again:"),
     )
 
 

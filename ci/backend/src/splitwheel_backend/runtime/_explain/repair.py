@@ -2,13 +2,14 @@
 
 import os
 import sys
+from pathlib import Path
 
 from splitwheel_backend.model.manifest import NeedEntry, NvidiaEntry
-from splitwheel_backend.model.names import distribution_name
+from splitwheel_backend.model.names import distribution_name, split_name
 
-from .._install import Install, distributions_in, normalise, same_file, variants_in
+from .._install import PACKAGE, Install, distributions_in, normalise, same_file, variants_in
 from .._repair.environment import Cure, Environment
-from .._repair.sources import Installed
+from .._repair.sources import Installed, installed_in
 
 
 def import_folders(install: Install) -> list[str]:
@@ -52,6 +53,18 @@ def reinstall(install: Install, lead: str, damaged: Installed | None = None) -> 
         name, version, folder = damaged.name, damaged.version, str(damaged.info.parent)
     environment = _environment(install, folder)
     return environment.replace(lead, {name: version}, variant=manifest["variant"], is_damaged=True)
+
+
+def restore(folder: Path, lead: str) -> Cure:
+    """Install again the owner of this package's `folder`, which has lost its manifest."""
+    site = str(folder.parents[PACKAGE.count(".")])
+    manifest = f"{PACKAGE.replace('.', '/')}/_manifest.py,"
+    owners = [item for item in installed_in(site) if item.has_file(manifest)]
+    if not owners:
+        return Cure(f"No installer knows of {folder}. Replace it by a whole copy.", [])
+    name, version = owners[-1].name, owners[-1].version
+    environment = Environment(site, [item.name for item in owners])
+    return environment.replace(lead, {name: version}, variant=split_name(name)[1], is_damaged=True)
 
 
 def change_version(install: Install, lead: str, version: str) -> Cure:

@@ -15,7 +15,7 @@ from .shell import Command
 from .sources import NoRepair, Source, canonical
 from .uv_project import UvProject
 
-_INDEX_HINT = "If it came from --find-links or a private index, add that option. "
+INDEX_HINT = "If it came from --find-links or a private index, add that option. "
 
 
 class Cure(NamedTuple):
@@ -81,7 +81,7 @@ class Environment:
             if variant and any(source.kind == "tree" for source in origins.values()):
                 found = shell.with_variable("SPLITWHEEL_VARIANT", variant, found)
             asks_index = any(origins[name].kind == "index" for name in self._own & origins.keys())
-            return (_INDEX_HINT if asks_index else "") + lead, found
+            return (INDEX_HINT if asks_index else "") + lead, found
 
         return self._cure(goal, steps)
 
@@ -97,10 +97,12 @@ class Environment:
                 )
             if not (project := self._project):
                 options = ["--upgrade"] if upgrade else []
+                for wheel in sources.beside(name, "*", self._kin)[:1]:  # as with no network
+                    options += ["--find-links", str(wheel.parent)]
                 return lead, [self._install(*options, requirement, *self._sharing([top], [name]))]
             if project.selection(name) is None:
                 return lead, [project.edit("add", requirement), project.sync([name])]
-            lock = ["uv", "lock", "--project", str(project.folder), "--upgrade-package", name]
+            lock = project.command("lock", "--upgrade-package", name)
             return lead, [*([lock] if upgrade else []), project.sync([name])]
 
         return self._cure(f"install {requirement}", steps)

@@ -6,12 +6,15 @@ import sys
 from collections.abc import Iterable, Sequence
 
 Command = Sequence[str]
+ASSIGNMENT = re.compile(r"([A-Z][A-Z_]*=)(.+)", re.DOTALL)
 
 
 def quote(word: str) -> str:
     """`word` for a shell, left bare where it can be, since `$(...)` does not remove quotes."""
     if sys.platform == "win32":
         return f'"{word}"' if re.search(r"[\s&|<>^()]", word) else word
+    if assignment := ASSIGNMENT.fullmatch(word):  # with its name in quotes, it would be a command
+        return assignment[1] + quote(assignment[2])
     return shlex.quote(word) if re.search(r"""[\s'"\\$`&|;<>()*?\[\]{}#!]""", word) else word
 
 

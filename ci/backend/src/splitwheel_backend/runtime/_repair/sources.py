@@ -76,8 +76,8 @@ def find(name: str, version: str, current: Installed | None, kin: Sequence[Insta
     """
     if current and current.version == version and (source := _recorded(current)):
         return source
-    if wheel := _beside(name, version, kin):
-        return Source((str(wheel),), "wheel")
+    if wheels := beside(name, version, kin):
+        return Source((str(wheels[0]),), "wheel")
     for relative in (current, *kin):
         if relative and (origin := relative.origin):
             raise NoRepair(
@@ -119,15 +119,13 @@ def _local(origin: dict[str, Any]) -> Path | None:
     return Path(os.path.normpath(url2pathname(parts.path)))
 
 
-def _beside(name: str, version: str, kin: Sequence[Installed]) -> Path | None:
-    """A wheel for this machine, in a folder that one of `kin` came from."""
+def beside(name: str, version: str, kin: Sequence[Installed]) -> list[Path]:
+    """The wheels for this machine, in the folders that `kin` came from."""
     paths = [_local(relative.origin) for relative in kin if relative.origin]
     folders = dict.fromkeys(path.parent for path in paths if path and path.suffix == ".whl")
-    for folder in folders:
-        for wheel in sorted(folder.glob(f"{name.replace('-', '_')}-{version}-*-*-*.whl")):
-            if _fits(*wheel.stem.split("-")[-2:]):
-                return wheel
-    return None
+    pattern = f"{name.replace('-', '_')}-{version}-*-*-*.whl"
+    wheels = (wheel for folder in folders for wheel in sorted(folder.glob(pattern)))
+    return [wheel for wheel in wheels if _fits(*wheel.stem.split("-")[-2:])]
 
 
 def _fits(abi: str, platform: str) -> bool:

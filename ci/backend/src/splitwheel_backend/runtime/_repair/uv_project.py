@@ -6,9 +6,11 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
-from .shell import Command
+from .shell import Command, with_variable
+from .sources import NoRepair
 
 _Edge = dict[str, Any]  # a dependency in uv.lock
+_VARIABLE, _DEFAULT_FOLDER = "UV_PROJECT_ENVIRONMENT", ".venv"
 
 
 class UvProject:
@@ -28,12 +30,11 @@ class UvProject:
             for group, edges in root.get("dev-dependencies", {}).items():
                 self._optional["--group", group] = edges
         self._direct = {edge["name"] for edge in self._default if "marker" not in edge}
-        self._default += self._optional.pop(("--group", "dev"), [])
 
     @classmethod
     def of_this_interpreter(cls) -> "UvProject | None":
         prefix = Path(sys.prefix)
-        name = os.environ.get("UV_PROJECT_ENVIRONMENT", ".venv")
+        name = os.environ.get(_VARIABLE, _DEFAULT_FOLDER)
         try:
             import tomllib
 
@@ -56,23 +57,44 @@ class UvProject:
 
     def always_needs(self, name: str, *, without: Collection[str] = ()) -> bool:
         """Whether it needs `name` on every platform, even `without` some direct dependencies."""
-        edges = [edge for edge in self._default if edge["name"] not in self.direct(without)]
+        by_default = [*self._default, *self._optional.get(("--group", "dev"), ())]
+        edges = [edge for edge in by_default if edge["name"] not in self.direct(without)]
         return name in self._reached(edges, conditional=False)
 
     def direct(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if name in self._direct]
 
     def edit(self, verb: str, *arguments: str) -> Command:
-        return ["uv", verb, "--project", str(self.folder), "--no-sync", *arguments]
+        return self.command(verb, "--no-sync", *arguments)
 
     def sync(self, names: Collection[str], *options: str) -> Command:
-        """Install `names` again as they are locked, and remove nothing else."""
+        """Install `names` again as they are locked. Remove nothing else, and add no group."""
+        self._check_sources(names)
         selections = dict.fromkeys(self.selection(name) or () for name in names)
-        return [
-            *("uv", "sync", "--project", str(self.folder), "--frozen", "--inexact", *options),
+        return self.command(
+            *("sync", "--frozen", "--inexact", "--no-default-groups", *options),
             *(word for selection in selections for word in selection),
             *(word for name in names for word in ("--reinstall-package", name)),
-        ]
+        )
+
+    def command(self, verb: str, *arguments: str) -> Command:
+        # Left to choose a Python, uv deletes an environment that has another.
+        words = ["uv", verb, "--project", str(self.folder), "--python", sys.executable, *arguments]
+        if (self.folder / _DEFAULT_FOLDER).resolve() == Path(sys.prefix).resolve():
+            return words
+        return with_variable(_VARIABLE, sys.prefix, [words])[0]
+
+    def _check_sources(self, names: Collection[str]) -> None:
+        for package in (each for each in self._packages if each["name"] in names):
+            for kind in package["source"].keys() & {"path", "directory", "editable", "registry"}:
+                place = package["source"][kind]
+                files = [wheel["path"] for wheel in package.get("wheels", ()) if "path" in wheel]
+                paths = [self.folder / place / file for file in files or [""]]
+                if "://" not in place and not any(path.exists() for path in paths):
+                    raise NoRepair(
+                        f"uv.lock takes {package['name']} from {paths[0]}, which is gone. "
+                        "Put it back, then run this again."
+                    )
 
     def _reached(self, edges: list[_Edge], *, conditional: bool = True) -> set[str]:
         seen: set[tuple[str, ...]] = set()
