@@ -70,6 +70,28 @@ def test_a_list_that_was_generated_for_another_variant_loses_nothing(project):
     assert "'idna'" in warning
 
 
+@pytest.mark.parametrize(("cuda", "listed"), [("11.*", "libbad"), ("12.*", "bad")])
+def test_a_typed_requirement_is_not_excused_by_another_list_or_variant(project, cuda, listed):
+    matrices = f'[{{matrix: {{cuda: "{cuda}"}}, packages: [idna]}}, {{matrix: , packages: []}}]'
+    group = f"  extra: {{specific: [{{output_types: pyproject, matrices: {matrices}}}]}}\n"
+    project.replace("dependencies.yaml", "\ndependencies:\n", f"\ndependencies:\n{group}")
+    extras = "{table: project.optional-dependencies, key: more}"
+    entry = f"{{output: pyproject, pyproject_dir: {listed}, extras: {extras}, includes: [extra]}}"
+    project.replace("dependencies.yaml", "files:\n", f"files:\n  more: {entry}\n")
+    project.append("libbad/pyproject.toml", '[project.optional-dependencies]\nmore = ["idna"]\n')
+    project.replace("libbad/pyproject.toml", "dynamic =", 'dependencies = ["idna"]\ndynamic =')
+    project.replace("libbad/pyproject.toml", "\ncu11 =", "\n# cu11 =")
+    warnings = requirements.lost(build_of(project))
+    assert len(warnings) == (2 if listed == "libbad" else 1)
+    assert all("'idna'" in warning for warning in warnings)
+
+
+def test_a_nul_in_a_setting_is_named(project):
+    project.replace("libbad/pyproject.toml", 'thin = "../bad"', 'thin = "\\u0000"')
+    with pytest.raises(InputError, match="holds a NUL"):
+        load_project(project.root)
+
+
 def test_our_own_lists_lose_nothing():
     pairs = builds.matrix(load_project(support.ROOT))
     assert [text for build in pairs[1].all_builds for text in requirements.lost(build)] == []

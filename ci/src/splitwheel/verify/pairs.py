@@ -230,6 +230,13 @@ def _pairs(
             f"{library.path.name} has no thin wheel: there is no {thin_name} for {platform.name}.",
             _REBUILD,
         )
+    for wheel in (library, *thins):
+        for group in wheel.entry_points:
+            if group != _SMOKE and group.lower().startswith("splitwheel"):
+                raise InputError(
+                    f"{wheel.path.name} has entry points in {group!r}, which never run.",
+                    f'Name the group "{_SMOKE}".',
+                )
     for thin in thins:
         pins = [each for each in thin.requirements if canonicalize_name(each.name) == library.name]
         if not any(pin.specifier.contains(library.version, prereleases=True) for pin in pins):

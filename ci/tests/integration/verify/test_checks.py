@@ -76,6 +76,15 @@ def test_a_smoke_test_whose_body_never_runs(dist, body):
     assert "never ran" in failure(dist)
 
 
+def test_a_misspelt_smoke_group_is_refused(dist):
+    library_wheel(dist)
+    misspelt = "[splitwheel.smokes]\nvalues = tiny:main\n"
+    pin = ["Requires-Dist: libtiny-cpu==1.0"]
+    wheel(dist, "tiny-cpu", "1.0", {"tiny/__init__.py": ""}, metadata=pin, entry_points=misspelt)
+    with pytest.raises(InputError, match=r"'splitwheel\.smokes', which never run"):
+        check(dist)
+
+
 def test_library_wheel_alone(dist):
     library_wheel(dist)
     assert check(dist)["newest"].passed == ["install", "import", "origins", "doctor"]

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import fnmatch
 import functools
 import tempfile
 import warnings
@@ -20,7 +21,8 @@ from splitwheel_backend.model.errors import InputError
 from splitwheel_backend.model.projects import DEPENDENCIES
 from splitwheel_backend.model.providers import NvidiaProvider
 
-_Lists = dict[tuple[str, str | None], list[str]]  # by table and key of pyproject.toml
+_Place = tuple[str, str | None]  # a table and a key of pyproject.toml
+_Lists = dict[_Place, list[str]]
 
 _EXTRAS = "project.optional-dependencies"
 # rapids-build-backend sets `arch` to that of this machine, which is wrong for a cross build.
@@ -57,17 +59,7 @@ def lost(build: Build) -> list[str]:
     written, generated = _written(build), _generated(build)
     if not generated:
         return []
-    project = build.library.project
-    # The list in the file may have been generated for another variant, or for none.
-    config = _config(project.root / DEPENDENCIES, files.read(project.root / DEPENDENCIES))
-    conditional = {
-        _normalised(text)
-        for group in config.dependencies.values()
-        for specific in group.specific
-        for matrix in specific.matrices
-        for text in matrix.packages
-        if isinstance(text, str)
-    }
+    conditional = _conditional(build)
     return [
         f"{build.package.file} lists {text!r} under {'.'.join(filter(None, place))}, but that list "
         f"is generated from {DEPENDENCIES}, so the wheel does not get it. Add it there, or run "
@@ -75,8 +67,27 @@ def lost(build: Build) -> list[str]:
         for place, items in generated.items()
         if place[0] != "build-system"  # front ends read this one as it is written
         for text in written.get(place, ())
-        if _normalised(text) not in conditional.union(map(_normalised, items))
+        if _normalised(text) not in map(_normalised, [*items, *conditional[place]])
     ]
+
+
+def _conditional(build: Build) -> _Lists:
+    """What each list may hold for having been generated for another of the project's builds."""
+    project = build.library.project
+    config = _config(project.root / DEPENDENCIES, files.read(project.root / DEPENDENCIES))
+    toolkits = [each.toolkit or dependency_file.NO_CUDA for each in project.variants.values()]
+    return {
+        place: [
+            text
+            for name in config.files[key].includes
+            for specific in config.dependencies[name].specific
+            for item in specific.matrices
+            if fnmatch.filter(toolkits, item.matrix.get("cuda") or "*")
+            for text in item.packages
+            if isinstance(text, str)
+        ]
+        for place, key in _keys(build).items()
+    }
 
 
 def _normalised(text: str) -> Requirement | str:
@@ -103,10 +114,16 @@ def _generated(build: Build) -> _Lists:
     folder, file = build.package.folder, build.library.project.root / DEPENDENCIES
     dependency_file.check(file, document(file), folder, _matrix(build.library)["cuda"])
     config = _config(file, files.read(file))
+    return {place: _generate(config, key, build.library) for place, key in _keys(build).items()}
+
+
+def _keys(build: Build) -> dict[_Place, str]:
+    """The entry of `files` that generates each of the package's lists."""
+    file = build.library.project.root / DEPENDENCIES
     return {
-        (entry.extras.table, entry.extras.key): _generate(config, key, build.library)
-        for key, entry in config.files.items()
-        if (file.parent / entry.pyproject_dir).resolve() == folder
+        (entry.extras.table, entry.extras.key): key
+        for key, entry in _config(file, files.read(file)).files.items()
+        if (file.parent / entry.pyproject_dir).resolve() == build.package.folder
         and entry.extras
         and generator.Output.PYPROJECT in entry.output
     }

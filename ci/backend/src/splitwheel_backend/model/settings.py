@@ -34,10 +34,16 @@ def _architecture(value: str) -> str:
     return value
 
 
+def _no_nul(value: object) -> object:
+    if isinstance(value, str) and "\0" in value:
+        raise ValueError("it holds a NUL character, which no path or command can")
+    return value
+
+
 def _folder_or_false(value: object) -> object:
     if value is not False and not (isinstance(value, str) and value.strip()):
         raise ValueError("it must be the thin package's folder, or false if there is none")
-    return value
+    return _no_nul(value)
 
 
 def _one_of(what: str, valid: tuple[str, ...]) -> tuple[AfterValidator, WithJsonSchema]:
@@ -59,7 +65,9 @@ Size = Annotated[
     BeforeValidator(_size),
     WithJsonSchema({"type": ["integer", "string"], "exclusiveMinimum": 0}),
 ]
-Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Text = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(_no_nul)
+]
 Architecture = Annotated[
     str, AfterValidator(_architecture), WithJsonSchema({"type": "string", "pattern": _ARCHITECTURE})
 ]
