@@ -21,6 +21,7 @@ from splitwheel_backend.model.job import Job
 from splitwheel_backend.model.projects import Package
 
 _NINJA_STATUS = re.compile(r"\[(\d+)/(\d+)\] ")
+_WARNING = "warning: "  # as the backend's install step starts a line that the user should see
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,6 +81,8 @@ class Builder:
     def _follow(self, line: str) -> None:
         if match := _NINJA_STATUS.match(line):
             self.progress.advance(int(match[1]), int(match[2]))
+        elif line.startswith(_WARNING):
+            self.progress.warn(line.removeprefix(_WARNING).rstrip())
 
 
 def stats_file(work: WorkFolder) -> Path:

@@ -77,7 +77,7 @@ def built(tmp_path_factory):
         (project.library / name).parent.mkdir(parents=True, exist_ok=True)
         (project.library / name).write_text(text)
     project.append("libtree/CMakeLists.txt", CMAKE + links(LINKS))
-    said = project.build("cpu", "-v").stderr
+    said = project.build("cpu").stderr
     for wheel in project.wheels():
         shutil.unpack_archive(wheel, folder / "site", "zip")
     return folder / "site/libtree", " ".join(said.split())
