@@ -131,7 +131,7 @@ def test_the_missing_library_is_named_not_its_user(cuda, tmp_path):
     error = attempt(venv, LOAD).error
     assert "needs libnvJitLink.so.99, which was not found" in error
     assert "libnvJitLink.so.99: cannot open shared object file" in error
-    assert f"--python {venv.python} 'fake-nvjitlink<13,>=12.4'" in error
+    assert f"--python {venv.python} --find-links {cuda.folder} 'fake-nvjitlink<13,>=12.4'" in error
 
 
 @pytest.mark.parametrize(
@@ -228,7 +228,8 @@ def test_the_doctor_sees_a_version_outside_the_requirement(cuda, tmp_path):
     older = wheels.write(tmp_path, "fake-nvjitlink", "12.1.105", member)
     venv = venv_with(tmp_path / "venv", cuda.toy, cuda.cusparse, older)
     finding = findings(doctor(venv, package="libtoy"))["unmet-requirement"]
-    assert finding["commands"][0].endswith("/bin/python 'fake-nvjitlink<13,>=12.4'")
+    assert "/venv/bin/python --find-links " in finding["commands"][0]
+    assert finding["commands"][0].endswith(f"/{cuda.folder.name} 'fake-nvjitlink<13,>=12.4'")
 
 
 def test_a_project_without_a_pc_file_says_so(cuda, tmp_path):
