@@ -86,7 +86,7 @@ def _conditional(build: Build) -> _Lists:
             for text in item.packages
             if isinstance(text, str)
         ]
-        for place, key in _keys(build).items()
+        for place, key in _keys(config, build).items()
     }
 
 
@@ -114,16 +114,16 @@ def _generated(build: Build) -> _Lists:
     folder, file = build.package.folder, build.library.project.root / DEPENDENCIES
     dependency_file.check(file, document(file), folder, _matrix(build.library)["cuda"])
     config = _config(file, files.read(file))
-    return {place: _generate(config, key, build.library) for place, key in _keys(build).items()}
+    keys = _keys(config, build)
+    return {place: _generate(config, key, build.library) for place, key in keys.items()}
 
 
-def _keys(build: Build) -> dict[_Place, str]:
+def _keys(config: generator.Config, build: Build) -> dict[_Place, str]:
     """The entry of `files` that generates each of the package's lists."""
-    file = build.library.project.root / DEPENDENCIES
     return {
         (entry.extras.table, entry.extras.key): key
-        for key, entry in _config(file, files.read(file)).files.items()
-        if (file.parent / entry.pyproject_dir).resolve() == build.package.folder
+        for key, entry in config.files.items()
+        if (build.library.project.root / entry.pyproject_dir).resolve() == build.package.folder
         and entry.extras
         and generator.Output.PYPROJECT in entry.output
     }

@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from splitwheel_backend.model.manifest import NeedEntry, NvidiaEntry
+from splitwheel_backend.model.manifest import FILE, NeedEntry, NvidiaEntry
 from splitwheel_backend.model.names import distribution_name, split_name
 
 from .._install import PACKAGE, Install, distributions_in, normalise, same_file, variants_in
@@ -58,7 +58,7 @@ def reinstall(install: Install, lead: str, damaged: Installed | None = None) -> 
 def restore(folder: Path, lead: str) -> Cure:
     """Install again the owner of this package's `folder`, which has lost its manifest."""
     site = str(folder.parents[PACKAGE.count(".")])
-    manifest = f"{PACKAGE.replace('.', '/')}/_manifest.py,"
+    manifest = f"{PACKAGE.replace('.', '/')}/{FILE},"
     owners = [item for item in installed_in(site) if item.has_file(manifest)]
     if not owners:
         return Cure(f"No installer knows of {folder}. Replace it by a whole copy.", [])
