@@ -148,6 +148,18 @@ def test_a_need_that_serves_only_by_its_headers_is_a_warning(tmp_path, low_wheel
     assert "does not link libstlow.so.1" in " ".join((result.stdout + result.stderr).split())
 
 
+def test_headers_are_found_where_no_target_names_their_folder(tmp_path, low_wheels):
+    cmake = (
+        "find_library(LOW stlow REQUIRED)\ntarget_link_libraries(sttop PRIVATE ${LOW})\n"
+        "include(CheckIncludeFile)\ncheck_include_file(stlow.h SEEN)\n"
+        'if(NOT SEEN)\n  message(FATAL_ERROR "no stlow.h")\nendif()\n'
+    )
+    root, links = over_low(tmp_path, cmake), f"--find-links={low_wheels}"
+    (root / "top/sttop.c").write_text("#include <stlow.h>\nint f(void) { return stlow_get(); }")
+    stacks.init(root, "top", "--no-thin", "--needs=libstlow-cpu", links)
+    assert ", 0 failed" in support.splitwheel("build", "--verify", links, cwd=root).stdout
+
+
 def test_a_variant_that_loses_its_library_is_not_taken_for_headers_alone(tmp_path):
     root = two_levels_with_cuda(tmp_path)[0]
     edit = projects.Project(root / "low", "").replace

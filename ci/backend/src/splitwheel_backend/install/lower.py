@@ -197,7 +197,7 @@ def cmake_defines(found: Iterable[WheelProvider]) -> dict[str, str]:
 
 
 def environment(found: Sequence[WheelProvider], inherited: dict[str, str]) -> dict[str, str]:
-    """The variables by which CMake and pkg-config find them."""
+    """The variables by which CMake, pkg-config and the compiler find them."""
     folders = {
         "CMAKE_PREFIX_PATH": [
             f"{item.site}/{folder}"
@@ -206,6 +206,9 @@ def environment(found: Sequence[WheelProvider], inherited: dict[str, str]) -> di
         ],
         "CMAKE_LIBRARY_PATH": [f"{item.site}/{item.folder}" for item in found if item.folder],
         "PKG_CONFIG_PATH": [f"{item.site}/{to}" for item in found for to in item.pkgconfig_dirs],
+        # As in /usr/local, where a target need not name its headers' folder. Unlike CMake's own
+        # settings for this, CPATH does not reorder the folders that targets do name.
+        "CPATH": [f"{item.site}/{item.prefix}/include" for item in found if item.is_direct],
     }
     return {
         name: os.pathsep.join(filter(None, [*ours, inherited.get(name)]))
