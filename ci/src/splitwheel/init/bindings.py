@@ -17,6 +17,8 @@ CYTHON = "cython==3.3.2"
 Json = dict[str, Any]
 
 _MODULE_FILE = re.compile(r"\.(abi3|cpython-[\w-]+)\.so$|\.pyd$")
+# Those that change the machine code, though the preprocessor's output stays the same.
+_CODE_OPTION = re.compile(r"-(O|g|m|std=|f(?!diagnostics|message|\w+-prefix-map)).*")
 _TOOLS = {"pybind11": "pybind11", "nanobind": "nanobind", "swig": "swig", "cython": CYTHON}
 
 
@@ -35,6 +37,7 @@ class Code:
     """What a module is compiled from, in one variant."""
 
     digest: str
+    options: frozenset[str]
     uses_cuda: bool
 
 
@@ -153,9 +156,10 @@ def require_in_every_variant(by_variant: Mapping[str, Collection[Module]]) -> No
 def code_of(module: Module, build: Path, environment: Mapping[str, str]) -> Code:
     """Its preprocessed sources. For one that the build has yet to generate, its -D options."""
     listed = json.loads((build / "compile_commands.json").read_bytes())
-    digest, uses_cuda = hashlib.sha256(), False
+    digest, options, uses_cuda = hashlib.sha256(), set[str](), False
     for entry in (item for item in listed if f"/{module.target}.dir/" in item["output"]):
         words = shlex.split(entry["command"])
+        options.update(filter(_CODE_OPTION.fullmatch, words))
         text = " ".join(word for word in words if word.startswith("-D"))
         if "-o" in words:
             del words[words.index("-o") : words.index("-o") + 2]
@@ -164,7 +168,7 @@ def code_of(module: Module, build: Path, environment: Mapping[str, str]) -> Code
             text = result.stdout if result.status == 0 else text
         digest.update(f"{Path(entry['file']).name}\0{text}\0".encode())
         uses_cuda |= entry["file"].endswith(".cu") or bool(re.search("cudaError|CUresult", text))
-    return Code(digest.hexdigest(), uses_cuda)
+    return Code(digest.hexdigest(), frozenset(options), uses_cuda)
 
 
 def difference(by_variant: Mapping[str, Mapping[Module, Code]]) -> str | None:
@@ -178,6 +182,8 @@ def difference(by_variant: Mapping[str, Mapping[Module, Code]]) -> str | None:
             twin = by_name[module.name]
             if code.uses_cuda or theirs[twin].uses_cuda:
                 return f"{module.name} uses CUDA itself"
+            if unshared := " ".join(sorted(code.options ^ theirs[twin].options)):
+                return f"only one of {first} and {variant} compiles {module.name} with {unshared}"
             if code != theirs[twin]:
                 return f"{module.name} is compiled from other code for {variant} than for {first}"
             if not module.shared <= twin.shared:

@@ -185,6 +185,21 @@ class TestVariants:
         ]
         assert counts(venv, "by_api") == [42]
 
+    @pytest.mark.parametrize(
+        ("cmake", "option"),
+        [
+            ("set_property(TARGET by_api PROPERTY INTERPROCEDURAL_OPTIMIZATION ON)", "-flto"),
+            ("target_compile_options(core PUBLIC -O1)", "-O1"),
+            ("target_compile_options(core PUBLIC -Wall -fdiagnostics-color)", None),
+        ],
+    )
+    def test_options_that_change_the_code_are_a_difference(self, tmp_path, cmake, option):
+        project = self.with_cuda(tmp_path, "tuned")
+        project.append("CMakeLists.txt", f"if(NOT GPU)\n  {cmake}\nendif()\n")
+        said = " ".join(init(project, *self.OPTIONS).stdout.split())
+        assert ("suffixed = true" in (project.root / "pyproject.toml").read_text()) == bool(option)
+        assert not option or f"only one of cpu and cu12 compiles by_api with {option}" in said
+
 
 def test_a_static_core_is_told_what_to_change(tmp_path):
     project = projects.bound(tmp_path, "fixed", "api")
