@@ -133,7 +133,7 @@ def _table(report: Report) -> Table:
         runs = {run.name: run for run in report.runs if run.pair is pair}
         emulator = next(iter(runs.values())).emulator
         table.add_row(
-            f"{pair.top.name} {pair.top.version}{pair.python_label}",
+            f"{pair.requirement()} {pair.top.version}{pair.python_label}",
             pair.platform.name + (f" ({emulator})" if emulator else ""),
             *(_cell(runs.get(name)) for name in names),
         )
@@ -185,7 +185,7 @@ def _describe(runs: Sequence[Run]) -> str:
     grouped: dict[tuple[str, str], list[str]] = defaultdict(list)
     for pair in dict.fromkeys(run.pair for run in runs):
         names = " and ".join(run.name for run in runs if run.pair is pair)
-        grouped[names, pair.platform.name].append(pair.top.name + pair.python_label)
+        grouped[names, pair.platform.name].append(pair.requirement() + pair.python_label)
     return "; ".join(
         f"{names} of {', '.join(pairs)} on {platform}"
         for (names, platform), pairs in grouped.items()

@@ -26,3 +26,7 @@ def test_the_commands_run_and_print_what_the_page_shows(tmp_path):
         assert text in printed
     assert len(list(tmp_path.glob("axpy-project/dist/*.whl"))) == 3
     assert "together" in printed
+    assert re.findall(r"^(axpy\S*) \S+ +linux-", printed, re.MULTILINE) == [
+        "axpy[cpu]",
+        "axpy[cu13]",
+    ]
