@@ -40,7 +40,8 @@ def check(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
             rule = fault.rule if linkage.is_essential(native) else fault.if_optional
             yield native.finding(rule, fault.message, fault.fix)
     yield from refusals.run_bits(scanned)
-    yield from refusals.paths(scanned)
+    if not linkage.host:  # what is installed has paths that its system can hold
+        yield from refusals.paths(scanned)
 
 
 def faults(native: Native, linkage: Linkage) -> list[Fault]:

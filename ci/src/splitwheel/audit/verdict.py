@@ -88,7 +88,17 @@ class _Judge:
         if not start.certain and len(stuck) == len(start.roots):
             choices = stuck  # nothing works, though the import may survive that
         elif not start.certain:
-            choices = lacking  # any of them may be the one that is opened
+            # Any of them may be the one that is opened, unless another build of its module loads.
+            served = {
+                root.module
+                for root in start.roots
+                if root.is_extension and root.suits_the_tag and root not in stuck
+            }
+            choices = {
+                root: found
+                for root, found in lacking.items()
+                if root in using_cuda or not (root.is_extension and root.module in served)
+            }
         elif all(root in lacking for root in using_cuda) and not has_cuda:
             choices = {root: lacking[root] for root in using_cuda}  # it works, but never on a GPU
         else:

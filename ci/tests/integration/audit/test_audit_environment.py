@@ -8,7 +8,7 @@ import pytest
 import support
 from splitwheel.audit import gpus, run, views
 from splitwheel.errors import InputError
-from support.auditing import environment_with, library, make_wheel, needing, said, verdicts
+from support.auditing import audit, environment_with, library, make_wheel, needing, said, verdicts
 
 MACHINE = gpus.Machine.parse("9.0", "580")
 
@@ -52,6 +52,12 @@ def test_libraries_are_looked_for_in_what_is_installed_and_on_the_machine(tmp_pa
     assert "first>=2" in said(report, "pin-mismatch")
     assert "libgone.so" in views.html(report)
     assert "libgone.so" in views.markdown(report)
+
+
+def test_paths_that_only_another_system_refuses_are_not_reported(tmp_path):
+    wheel = make_wheel(tmp_path, files={"demo/aux.py": ""}, tag="py3-none-any")
+    assert verdicts(audit(wheel)) == {"warning unportable-path"}
+    assert verdicts(audited(tmp_path, wheel)) == set()
 
 
 def test_two_majors_two_nccls_and_two_openmp_runtimes(tmp_path):

@@ -196,3 +196,24 @@ def test_of_several_modules_that_cannot_load_the_curable_one_decides(tmp_path):
     assert (
         verdict_of(tmp_path, files | {"demo/b.so": extension("b", "libgone.so")}).state == "fails"
     )
+
+
+@pytest.mark.parametrize(
+    ("working", "lacking", "state"),
+    [
+        ("MPI.openmpi.so", "libmpi.so.12", "loads"),
+        ("other.so", "libmpi.so.12", "needs"),
+        ("sub/MPI.so", "libmpi.so.12", "needs"),
+        ("MPI.cpu.so", "libcudart.so.12", "needs"),
+    ],
+)
+def test_one_build_of_a_module_is_enough_unless_the_other_is_for_a_gpu(
+    tmp_path, working, lacking, state
+):
+    files = {
+        "demo/MPI.first.so": extension("MPI", lacking),
+        f"demo/{working}": extension(working.rpartition("/")[2].partition(".")[0]),
+    }
+    verdict = verdict_of(tmp_path, files)
+    assert verdict.state == state
+    assert lacking in verdict.reason
