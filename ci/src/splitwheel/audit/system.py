@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import sysconfig
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -64,6 +65,13 @@ _PACKAGES = {
     **{f"lib{part}-2.0.so.0": "libglib2.0-0" for part in ("glib", "gio", "gobject", "gthread")},
 }
 
+# The loader searches these after its cache, which lists libraries only by their SONAMEs.
+_BUILT_IN = [
+    f"{root}/{folder}"
+    for root in ("", "/usr")
+    for folder in (f"lib/{sysconfig.get_config_var('MULTIARCH')}", "lib64", "lib")
+]
+
 
 def package_of(library: str) -> str | None:
     return _PACKAGES.get(library)
@@ -91,7 +99,7 @@ class Host:
     def has(self, library: str, search_paths: Sequence[str] = ()) -> bool:
         """Whether the system's loader finds it outside site-packages."""
         variable = os.environ.get("PATH" if os.name == "nt" else "LD_LIBRARY_PATH", "")
-        folders = [*search_paths, *variable.split(os.pathsep), f"{self.prefix}/lib", "/usr/lib"]
+        folders = [*search_paths, *variable.split(os.pathsep), f"{self.prefix}/lib", *_BUILT_IN]
         return library in self._registered or any(
             os.path.isabs(folder) and os.path.exists(os.path.join(folder, library))
             for folder in folders

@@ -1,6 +1,7 @@
 """--env: what is installed."""
 
 import json
+import sys
 from pathlib import Path
 
 import pytest
@@ -52,6 +53,14 @@ def test_libraries_are_looked_for_in_what_is_installed_and_on_the_machine(tmp_pa
     assert "first>=2" in said(report, "pin-mismatch")
     assert "libgone.so" in views.html(report)
     assert "libgone.so" in views.markdown(report)
+
+
+def test_a_file_in_the_loaders_own_folders_counts_though_its_cache_lacks_the_name(tmp_path):
+    name = Path(support.run("cc", "-print-file-name=libgomp.so.1").stdout.strip()).resolve().name
+    assert name not in support.run("/sbin/ldconfig", "-p").stdout
+    support.run(sys.executable, "-c", f"import ctypes; ctypes.CDLL({name!r})")
+    report = audited(tmp_path, make_wheel(tmp_path, files={"demo/libdemo.so": needing(name)}))
+    assert (states(report), verdicts(report)) == ({"demo": "loads"}, set())
 
 
 def test_paths_that_only_another_system_refuses_are_not_reported(tmp_path):
