@@ -176,7 +176,10 @@ def test_the_readmes_command_works_with_debians_own_python(tmp_path):
     command = ["/usr/bin/python3", support.ROOT / "ci/splitwheel", "build", "cpu", "--verify"]
     result = support.run(*command, "--out", tmp_path, cwd=support.ROOT, env={"PYTHONPATH": None})
     assert "0 failed" in result.stdout
-    assert len(list(tmp_path.glob("*.whl"))) == 2
+    built = {
+        (wheel.name.split("-")[0], wheel.name.split("-")[3]) for wheel in tmp_path.glob("*.whl")
+    }
+    assert built == {("libpkg_cpu", "none"), ("pkg_cpu", "abi3"), ("pkg_cpu", "cp314t")}
 
 
 ADOPTER = """\
