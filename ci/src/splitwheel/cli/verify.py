@@ -185,7 +185,7 @@ def _describe(runs: Sequence[Run]) -> str:
     grouped: dict[tuple[str, str], list[str]] = defaultdict(list)
     for pair in dict.fromkeys(run.pair for run in runs):
         names = " and ".join(run.name for run in runs if run.pair is pair)
-        grouped[names, pair.platform.name].append(pair.requirement() + pair.python_label)
+        grouped[names, pair.platform.name].append(pair.label)
     return "; ".join(
         f"{names} of {', '.join(pairs)} on {platform}"
         for (names, platform), pairs in grouped.items()

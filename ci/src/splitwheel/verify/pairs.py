@@ -78,8 +78,13 @@ class Pair:
         return self.manifest["name"]
 
     @property
+    def label(self) -> str:
+        """What tells it from the other pairs of its platform."""
+        return self.requirement() + self.python_label
+
+    @property
     def title(self) -> str:
-        return f"{self.requirement()}{self.python_label} for {self.platform.name}"
+        return f"{self.label} for {self.platform.name}"
 
     @property
     def only_python(self) -> Python | None:
