@@ -151,6 +151,8 @@ class Builder:
             found["_PYTHON_HOST_PLATFORM"] = platform
         if toolchain.ccache:
             found |= compiler_cache.environment(toolchain.ccache, self.private_cache)
+        if target.platform.system == "linux":
+            found |= compiler_cache.for_links(work.links)
         if self.build.package.is_ordinary:
             found |= dependencies.environment(self._needed, found)
         if self.library:  # built against this very file, unpacked so that no index has a say

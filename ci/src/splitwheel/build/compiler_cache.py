@@ -9,6 +9,7 @@ from pathlib import Path
 from splitwheel.common import cache
 
 _NVCC_LAUNCHER = Path(__file__).with_name("nvcc_launcher.py")
+_LINK_LAUNCHER = Path(__file__).with_name("link_launcher.py")
 _FILTER = Path(__file__).with_name("preprocessor_filter.py")
 
 
@@ -38,6 +39,12 @@ def environment(ccache: Path, private: str | None = None) -> dict[str, str]:
         }
     launcher = [sys.executable, "-I", "-S", str(_NVCC_LAUNCHER), str(ccache)]
     return variables | {"CMAKE_CUDA_COMPILER_LAUNCHER": ";".join(launcher)}
+
+
+def for_links(folder: Path) -> dict[str, str]:
+    """Have CMake keep the results of link-time optimisation in `folder`. It is for ELF linkers."""
+    command = ";".join([sys.executable, "-I", "-S", str(_LINK_LAUNCHER), str(folder)])
+    return {f"CMAKE_{name}_LINKER_LAUNCHER": command for name in ("C", "CXX")}
 
 
 def launcher(ccache: Path | None, compiler: str, flags: list[str]) -> str:

@@ -193,6 +193,7 @@ class _Variant:
         self.lacking: set[Path] = set()
         self._stage()
         cache.remove(work.needs.folder)
+        cache.remove(work.links)
         self.needed = options.wheelhouse.fetch(target.needs, target.platform, work.needs, progress)
         default = target.project.settings.default_variant
         if default and (why := dependencies.overlay(target.project.needs_of(default), self.needed)):

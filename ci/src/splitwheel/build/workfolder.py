@@ -37,6 +37,11 @@ class WorkFolder:
         return Fetched(self.folder / "needs")
 
     @property
+    def links(self) -> Path:
+        """What one Python's build has linked, for the next one's."""
+        return self.folder / "links"
+
+    @property
     def stats(self) -> Path:
         """The compiler cache's verdict on each file."""
         return self.folder / "ccache-stats.log"

@@ -1,6 +1,7 @@
 """The one caller of the PEP 517 hooks: runs a source tree's own backend, as pip would."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -57,8 +58,9 @@ class Frontend:
         """Install what is listed, and then what the backend asks for."""
         try:
             listed = {*build.ProjectBuilder(self.source).build_system_requires, *self.requirements}
-            asked = self._with(listed).get_requires_for_build(kind, self.config_settings)
-            yield self._with(listed | asked)
+            with self._logging_warnings():
+                asked = self._with(listed).get_requires_for_build(kind, self.config_settings)
+                yield self._with(listed | asked)
         except (build.BuildBackendException, build.BuildException) as error:
             if isinstance(cause := getattr(error, "exception", None), SplitwheelError | OSError):
                 if isinstance(cause, CommandError) and "No module named 'torch'" in cause.output:
@@ -68,6 +70,16 @@ class Frontend:
                 f"The build backend of {self.source.name} cannot be used: {error}",
                 "Correct [build-system] in its pyproject.toml.",
             ) from error
+
+    @contextmanager
+    def _logging_warnings(self) -> Iterator[None]:
+        """Keep the backend's Python warnings with the rest of what it prints."""
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            yield
+        if self.log and caught:
+            with self.log.open("a", encoding="utf-8") as file:
+                file.writelines(dict.fromkeys(f"warning: {each.message}\n" for each in caught))
 
     def _is_lacking(self, text: str) -> bool:
         if not self.supplied:

@@ -1,6 +1,7 @@
 """The project's own backend builds ordinary wheels with our toolchain, and those are split."""
 
 import json
+import os
 import re
 import shutil
 from pathlib import Path
@@ -125,9 +126,13 @@ def test_scikit_build_core_keeps_its_settings_and_one_build_serves_every_python(
 
 
 def test_options_reach_the_cmake_that_setup_py_runs(tmp_path):
-    files = {"CMakeLists.txt": CMAKE, "setup.py": SETUP_WITH_CMAKE}
+    warning = "import warnings\nwarnings.warn('an old habit')\n"
+    files = {"CMakeLists.txt": CMAKE, "setup.py": warning + SETUP_WITH_CMAKE}
     made = project(tmp_path, "bysetuppy", "setuptools", files, "cmake-defines = { B = 40 }\n")
-    made.build()
+    result = made.build()
+    log = Path(re.search(r"Logs: +(.*)", result.stdout)[1])
+    assert "an old habit" not in result.stderr
+    assert any("an old habit" in file.read_text() for file in log.glob("*.log"))
     assert answer(made) == 41
     assert "libcore.so" in moved(made)
 
@@ -146,6 +151,28 @@ def test_a_further_python_compiles_only_its_module_and_shares_the_library(tmp_pa
     log = Path(re.search(r"Logs: +(.*)", said)[1], "twice-cpu-linux-x86_64-cp314t.log").read_text()
     assert re.search(r"core\.c\n[^#]*cache_hit", log)
     assert len(tags(made.out)) == 3
+    assert "libcore.so" in moved(made)
+    assert answer(made, "lib*", f"*-{pythons.running().abi}-*") == 42
+
+
+@pytest.mark.slow
+def test_a_further_python_does_not_repeat_link_time_optimisation(tmp_path):
+    cmake = """\
+cmake_minimum_required(VERSION 3.25)
+project(p C)
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ON)
+add_library(core core.c)
+target_link_options(core PRIVATE -Wl,--trace-symbol=core)
+find_package(Python COMPONENTS Interpreter Development.Module REQUIRED)
+Python_add_library(_m MODULE WITH_SOABI m.c)
+target_link_libraries(_m PRIVATE core)
+install(TARGETS core _m DESTINATION NAME)
+"""
+    package = {"m.c": MODULE, "src/NAME/__init__.py": "from ._m import answer\n"}
+    made = project(tmp_path, "optimised", "scikit-build-core", {"CMakeLists.txt": cmake, **package})
+    logs = Path(re.search(r"Logs: +(.*)", made.build("--python", f"{HERE},3.14t").stdout)[1])
+    texts = [log.read_text() for log in sorted(logs.glob("*-cp3*.log"), key=os.path.getmtime)]
+    assert ["definition of core" in text for text in texts] == [True, False]
     assert "libcore.so" in moved(made)
     assert answer(made, "lib*", f"*-{pythons.running().abi}-*") == 42
 
