@@ -199,6 +199,9 @@ def test_a_projects_own_build_files_work_from_inside_its_package(tmp_path):
     found = (file for file in (tmp_path / "site").rglob("*") if file.is_file())
     files = {file.relative_to(tmp_path / "site").as_posix(): file for file in found}
     report = split(tmp_path / "out", ordinary(tmp_path, files))
+    assert [note.code for note in report.notes if "core::archive" in note.message] == [
+        "not-for-consumers"
+    ]
     venv = loading.venv_with(tmp_path / "venv", *report.libraries)
     shutil.rmtree(tmp_path / "site")
 

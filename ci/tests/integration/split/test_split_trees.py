@@ -147,17 +147,19 @@ def test_a_frozen_application_holds_each_installed_variant(tmp_path):
         assert result.stdout.split() == ["ran", str(number), str(number)]
 
 
-def test_a_tree_still_finds_another_wheels_libraries_in_its_namespace(tmp_path):
+@pytest.mark.parametrize("ours", ["nvidia/demo", "nvidia/theirs"])
+def test_a_tree_still_finds_another_wheels_libraries_in_its_namespace(tmp_path, ours):
     theirs = returning(9, "libtheirs.so")
     files = {
-        "space/demo/__init__.py": "",
-        "space/demo/_ext.abi3.so": module(theirs, path="$ORIGIN/../theirs"),
+        "nvidia/demo/__init__.py": "",
+        "nvidia/demo/_ext.abi3.so": module(theirs, path="$ORIGIN/../theirs"),
+        f"{ours}/libours.so": returning(1, "libours.so"),
     }
     venv = installed(tmp_path / "venv", both(tmp_path, files, files))
     venv.install(
-        "--no-index", ordinary(tmp_path, {"space/theirs/libtheirs.so": theirs}, name="theirs")
+        "--no-index", ordinary(tmp_path, {"nvidia/theirs/libtheirs.so": theirs}, name="theirs")
     )
-    assert answers(venv, "from space.demo import _ext; print(_ext.value())") == ["9", "9"]
+    assert answers(venv, "from nvidia.demo import _ext; print(_ext.value())") == ["9", "9"]
 
 
 def test_verify_finds_the_trees_of_a_name_that_is_not_normalised(tmp_path):

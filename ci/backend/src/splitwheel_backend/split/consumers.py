@@ -13,7 +13,7 @@ from splitwheel_backend.model import names
 from splitwheel_backend.model.manifest import NeedEntry
 from splitwheel_backend.split import cmake_search
 
-_EXPORTED = re.compile(r'(?m)^# Import target ".*\n(?:(?!#).*\n)*')
+_EXPORTED = re.compile(r'(?m)^# Import target "([^"]*).*\n(?:(?!#).*\n)*')
 _MARK = "# Added for the wheel, which has no unversioned links for find_library to find.\n"
 
 _CONFIG = """\
@@ -252,15 +252,20 @@ def _relocate(text: str, tree: Tree, file: Path, here: str) -> str:
     return text
 
 
-def unexport(prefix: Path, absent: Collection[str]) -> None:
+def unexport(prefix: Path, absent: Collection[str]) -> list[str]:
     """Drop the targets with these file names: find_package fails if a target's file is missing."""
+    dropped = set()
 
     def kept(target: re.Match[str]) -> str:
-        return "" if any(f'/{name}"' in target[0] for name in absent) else target[0]
+        if not any(f'/{name}"' in target[0] for name in absent):
+            return target[0]
+        dropped.add(target[1])
+        return ""
 
     for file in prefix.rglob("*.cmake"):
         if _EXPORTED.search(text := _read(file)):
             _write(file, _EXPORTED.sub(kept, text))
+    return sorted(dropped)
 
 
 def _way(to: Path, start: Path) -> str:

@@ -38,6 +38,7 @@ from splitwheel_backend.split.forwarders import Moved
 from splitwheel_backend.split.options import Declared, Options
 from splitwheel_backend.split.placement import Placement
 from splitwheel_backend.split.release import Label, Names, Source
+from splitwheel_backend.split.report import Note
 from splitwheel_backend.split.trees import Tree
 from splitwheel_backend.wheel import sbom, writer
 from splitwheel_backend.wheel.reader import Wheel
@@ -66,6 +67,7 @@ class LibraryWheel:
     placement: Placement
     options: Options
     gpu: gpu_code.GpuCode = field(default_factory=gpu_code.GpuCode)
+    notes: list[Note] = field(default_factory=list)  # `entries` adds these
 
     @property
     def variant(self) -> str:
@@ -97,20 +99,22 @@ class LibraryWheel:
         """Those of the ordinary wheel from which a library has moved."""
         return {file.folder for file in self.moved}
 
-    def _is_ours(self, folder: str) -> bool:
-        """In a namespace package, a folder that no ordinary wheel fills is another wheel's."""
-        inside = f"{folder}/".lstrip("/")
-        return any(
-            inside.startswith(tuple(f"{package}/" for package in packages.all_of(source)))
-            or any(file.path.startswith(inside) for file in source.files)
-            for source in self.sources
-        )
+    def _places(self, folder: str, place: Callable[[str], str]) -> list[str]:
+        """Outside a regular package, other wheels may fill a folder, or add to ours."""
+        inside, top = f"{folder}/".lstrip("/"), folder.partition("/")[0]
+        if any(inside.startswith(f"{p}/") for each in self.sources for p in packages.all_of(each)):
+            return [place(folder)]
+        if not any(file.path.startswith(inside) for each in self.sources for file in each.files):
+            return [folder]
+        required = (names.module_name(r.name.lower()) for r in self.sources[0].wheel.requirements)
+        is_shared = top and any(f"{name}_".startswith(f"{top}_") for name in (*required, "nvidia"))
+        return list(dict.fromkeys([place(folder), *[folder] * bool(is_shared)]))
 
     def now_at(self, place: Callable[[str], str]) -> Callable[[str], list[str]]:
         """Return where a folder's libraries are, given where its tree lies."""
         return lambda folder: [
             *[posixpath.join(self.home, folder).removesuffix("/")] * (folder in self.folders),
-            place(folder) if self._is_ours(folder) else folder,
+            *self._places(folder, place),
         ]
 
     def with_gpu_code(self, layout: Mapping[Label, Tree], scratch: Scratch) -> "LibraryWheel":
@@ -319,7 +323,13 @@ class LibraryWheel:
             (prefix / path).write_bytes(found[path].read())
         present = {posixpath.basename(path) for path in found}
         compiled = (f for f in self.sources[0].files if f.binary or f.name.endswith((".a", ".lib")))
-        consumers.unexport(prefix, {file.name for file in compiled} - present)
+        if dropped := consumers.unexport(prefix, {file.name for file in compiled} - present):
+            message = (
+                f"The CMake package in {self.naming.library(self.variant)} leaves out "
+                f"{', '.join(dropped)}, whose files stay in the thin wheel."
+            )
+            cure = "Link a shared library that has moved, or use the package in the thin wheel."
+            self.notes.append(Note("not-for-consumers", message, cure))
         document["include_dirs"] = _include_folders([file.path for file in self.placement.copied])
         listed = document["libraries"]
         tree = consumers.Tree(

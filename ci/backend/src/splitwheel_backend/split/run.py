@@ -215,6 +215,7 @@ class _Distribution:
                     siblings = {name: each.variant_entry for name, each in item.libraries.items()}
                     tree = next(t for t in item.layout.values() if t.label.variant == variant)
                     entries = library.entries(tree.place, siblings, editor)
+                    self.report.notes += library.notes
                     like = [source.wheel for source in library.sources]
                 name = self.naming.library(variant)
                 self.report.libraries.append(
