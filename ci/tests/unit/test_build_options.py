@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import support
-from splitwheel.build import environment, splitting
+from splitwheel.build import earlier, environment
 from splitwheel.build.cmake import CMakeOptions
 from splitwheel.common import tools
 from splitwheel_backend.model import builds, platforms, projects, pythons
@@ -100,4 +100,4 @@ def test_cmake_gets_a_value_whole_and_only_for_the_projects_sources(value):
 )
 def test_a_new_wheel_replaces_only_those_that_would_install_in_its_place(old, is_replaced):
     new = Path("a-1-cp312-cp312-manylinux_2_28_x86_64.whl")
-    assert splitting.is_replaced(Path(f"{old}.whl"), [new]) == is_replaced
+    assert earlier.is_replaced(Path(f"{old}.whl"), [new]) == is_replaced

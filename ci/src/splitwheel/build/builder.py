@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from splitwheel.build import compiler_cache, environment, ordinary
+from splitwheel.build import compiler_cache, derived, environment, ordinary
 from splitwheel.build.cmake import CMakeOptions
 from splitwheel.build.debug import Debugging
 from splitwheel.build.editing import WheelEdit
@@ -55,6 +55,8 @@ class Builder:
         if self.build.package.is_ordinary:
             ordinary.check(edit, self.build, reached_cmake=cmake.were_read)
             reach = ordinary.complete(edit, self.build, self.work, self.progress)
+        elif isinstance(self.build, ThinBuild):
+            derived.load_first(edit, self.build.library.project)
         finisher = Finisher(
             self.build,
             self.toolchain,

@@ -5,6 +5,7 @@ Its own backend runs no CMake, so ours builds the library wheel, as for a writte
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import tomlkit
@@ -36,7 +37,7 @@ def is_needed(wheel: Wheel, project: Project) -> bool:
     with wheel.open() as archive:
         texts = (archive.text(member) for member in wheel.members if member.endswith(".py"))
         return project.settings.headers_only or any(
-            _imports(text, project) or _names_file(text, project) for text in texts
+            _imports(text, project) or _files_named(text, project) for text in texts
         )
 
 
@@ -45,20 +46,36 @@ def _imports(text: str, project: Project) -> bool:
     return bool(re.search(rf"{start}\s*{project.library.module}\b(?!\.(so|dylib))", text))
 
 
-def _names_file(text: str, project: Project) -> bool:
-    return bool(re.search(rf"""["']{project.library.module}\.(so|dylib)\b""", text))
+def _files_named(text: str, project: Project) -> set[str]:
+    return set(re.findall(rf"""["']({project.library.module}\.(?:so|dylib)\b[.\d]*)""", text))
+
+
+def _statement(project: Project) -> str:
+    return f'__import__("{project.library.module}").load_library()'
 
 
 def load_first(edit: WheelEdit, project: Project) -> None:
     """Let a module that opens "libfoo.so" from the system find it loaded from its wheel."""
-    module = project.library.module
     for name in [name for name in edit.entries if name.endswith(".py")]:
         source = edit.entries[name].read()
         text = source.decode(errors="replace")
-        if _names_file(text, project) and not _imports(text, project):
-            statement = f'__import__("{module}").load_library()'
-            changed = with_first_statement(source, statement, name)
+        if _files_named(text, project) and not _imports(text, project):
+            changed = with_first_statement(source, _statement(project), name)
             edit.entries[name] = Entry(changed, edit.entries[name].is_executable)
+
+
+def require_named_files(wheels: Sequence[Wheel], project: Project) -> None:
+    """Refuse a name that `load_first` cannot serve. A loaded library answers only to its SONAME."""
+    held = {name.rpartition("/")[2] for wheel in wheels for name in wheel.members}
+    for wheel in wheels:
+        with wheel.open() as archive:
+            for member in (member for member in wheel.members if member.endswith(".py")):
+                named = _files_named(text := archive.text(member), project)
+                if named and named.isdisjoint(held) and _statement(project) in text:
+                    raise InputError(
+                        f"{member} opens {min(named)}, and no wheel has a file of that name.",
+                        f"Have it take the library from {project.library.module}.load_library().",
+                    )
 
 
 def write_package(project: Project, version: str) -> Project:

@@ -1,6 +1,7 @@
 """The order of a build: stage, build and repair each wheel, split, gate, output folder."""
 
 import dataclasses
+import json
 import shutil
 import time
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from splitwheel.build import (
     contents,
     debug,
     derived,
+    earlier,
     environment,
     left_out,
     output,
@@ -118,7 +120,7 @@ def _build_project(
                 output.deliver([built.wheel for built in made], options.out)
                 results += [dataclasses.replace(b, wheel=options.out / b.wheel.name) for b in made]
         if project.thin.is_ordinary:
-            return _split(results, targets[0], variant.stage.edited, work, options, gate, progress)
+            return _split(results, targets[0], variant.sources, work, options, gate, progress)
     return results
 
 
@@ -130,7 +132,7 @@ def _deliver_debug_files(made: list[Built], options: Options) -> None:
 def _split(
     made: list[Built],
     target: LibraryBuild,
-    edited: float,
+    sources: earlier.Sources,
     work: WorkFolder,
     options: Options,
     gate: Gate,
@@ -139,33 +141,35 @@ def _split(
     """Split the new ordinary wheels with this version's earlier ones. A thin wheel holds all."""
     project, version = target.project, reader.load(made[0].wheel).version
     new, kept = work.folder / ORDINARY, options.out / ORDINARY
-    earlier = splitting.files_of(version, target, kept)
-    joined = []
-    for file in earlier:
+    before = earlier.files_of(version, target, kept)
+    outdated, dropped = earlier.outdated(before, sources), []
+    for file in before:
         fresh = [built.wheel for built in made if built.wheel.parent.name == file.parent.name]
-        is_outdated = fresh and file.name.endswith(f"-{target.platform.name}.needs.json")
-        if not (is_outdated or splitting.is_replaced(file, fresh)):
+        is_record = file.suffix == ".json" and f"-{target.platform.name}." in file.name
+        if (fresh and is_record) or earlier.is_replaced(file, fresh):
+            continue
+        if file in outdated.files:
+            dropped += [file] * (file.suffix == ".whl")
+        else:
             (new / file.parent.name).mkdir(exist_ok=True)
-            joined += output.deliver([file], new / file.parent.name)
-    if stale := [
-        f"{f.parent.name}/{f.name}"
-        for f in joined
-        if f.suffix == ".whl" and f.stat().st_mtime < edited
-    ]:
-        progress.warn(
-            f"The new wheels also hold {listed(stale, 3)}, built before the sources last changed. "
-            f"Build every variant, platform and Python again, or delete those from {kept}."
-        )
+            output.deliver([file], new / file.parent.name)
     beneath = sorted((work.folder / "beneath").glob("*.whl"))
     wheels = splitting.split_folder(new, project, options.out, gate, progress, beneath)
     _deliver_debug_files(made, options)
-    splitting.remove_replaced(options.out, wheels, earlier, progress)
+    if dropped:
+        progress.warn(
+            f"{listed(sorted(outdated.changed), 3)} changed since an earlier build, so the new "
+            f"wheels leave out its {listed([f'{f.parent.name}/{f.name}' for f in dropped], 3)}. "
+            "Build every variant, platform and Python before a release."
+        )
+        earlier.remove_made_from(dropped, {*options.out.glob("*.whl")} - {*wheels}, project)
+    earlier.remove_replaced(options.out, wheels, before, progress)
     delivered = []
     for folder in new.iterdir():
         (kept / folder.name).mkdir(parents=True, exist_ok=True)
         files = [*folder.glob("*.whl"), *folder.glob("*.json")]
         delivered += output.deliver(files, kept / folder.name)
-    for file in set(earlier).difference(delivered):
+    for file in set(before).difference(delivered):
         file.unlink()
     results = [dataclasses.replace(b, wheel=kept / b.wheel.relative_to(new)) for b in made]
     for wheel in wheels:
@@ -192,6 +196,8 @@ class _Variant:
         self.target, self.options, self.progress = target, options, progress
         self.lacking: set[Path] = set()
         self._stage()
+        outputs = [folder.resolve() for folder in (options.out, options.debug_files) if folder]
+        self.sources = earlier.Sources.of(self.stage, self.checkout, outputs)
         cache.remove(work.needs.folder)
         cache.remove(work.links)
         self.needed = options.wheelhouse.fetch(target.needs, target.platform, work.needs, progress)
@@ -215,6 +221,8 @@ class _Variant:
                 library,
                 *(self._timed(each, library.wheel) for each in self.target.thin_builds),
             ]
+        if self.target.platform.system != "win32":  # for which a package has other names
+            derived.require_named_files([reader.load(b.wheel) for b in made], self.target.project)
         left_out.warn(self.lacking, self.progress)
         return made
 
@@ -229,14 +237,16 @@ class _Variant:
             built = self._timed(ThinBuild(self.target, pending[0]), None)
             wheel = reader.load(built.wheel)
             served = {p for p in self.target.pythons if any(map(p.can_install, wheel.tags))}
-            for earlier in [earlier for earlier in made if made[earlier] <= served]:
-                del made[earlier]
-                earlier.wheel.unlink()
+            for narrower in [other for other in made if made[other] <= served]:
+                del made[narrower]
+                narrower.wheel.unlink()
             made[dataclasses.replace(built, budget=None)] = served
             admitted = contents.admitted(wheel)  # setup.py may be the first to say
             pending = [p for p in pending[1:] if p not in served and p.meets(admitted)]
         version = str(wheel.version)
         splitting.record_needs(self.target, wheel.version.public, self.needed, self.out.parent)
+        record = splitting.record_of(self.target, wheel.version.public, earlier.SOURCES)
+        (self.out.parent / record).write_text(json.dumps(self.sources.digests), encoding="utf-8")
         if not derived.is_needed(wheel, self.target.project):
             return list(made)
         project = derived.write_package(self.target.project, version)

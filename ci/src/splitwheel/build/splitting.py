@@ -1,29 +1,22 @@
 """Splits a project's ordinary wheels, which lie in a folder for each label."""
 
-import itertools
 import json
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from packaging.tags import Tag
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
-from packaging.version import Version
-
-from splitwheel.build import output
+from splitwheel.build import earlier, output
 from splitwheel.build.editing import WheelEdit
 from splitwheel.common import policy
 from splitwheel.common.errors import InputError
 from splitwheel.common.progress import Progress
 from splitwheel.common.wheels import ORDINARY
-from splitwheel_backend.model import builds, platforms, pythons
+from splitwheel_backend.model import builds
 from splitwheel_backend.model.builds import LibraryBuild
 from splitwheel_backend.model.manifest import NeedEntry
-from splitwheel_backend.model.platforms import OsArch
 from splitwheel_backend.model.projects import Project
 from splitwheel_backend.model.providers import WheelProvider
-from splitwheel_backend.model.pythons import Python
-from splitwheel_backend.split import release, run
+from splitwheel_backend.split import run
 from splitwheel_backend.split.options import Declared, Options
 from splitwheel_backend.split.release import Label, Ordinary
 from splitwheel_backend.wheel import reader
@@ -98,72 +91,24 @@ def wheels_in(folder: Path, project: Project) -> list[tuple[Label, Path]]:
     return found
 
 
-def files_of(version: Version, target: LibraryBuild, folder: Path) -> list[Path]:
-    """Return the ordinary wheels of one release in `folder`, and the records of their needs."""
-    # For each release of PyTorch, a backend may add another local version.
-    wheels = f"*/*-{version.public}[-+]*.whl" if target.torch else f"*/*-{version}-*.whl"
-    found = [*folder.glob(wheels), *folder.glob(f"*/*-{version.public}-*.needs.json")]
-    return sorted(file for file in found if target.project.package_of(file.name.partition("-")[0]))
-
-
 def record_needs(
     target: LibraryBuild, version: str, needed: Iterable[WheelProvider], folder: Path
 ) -> None:
     """Keep what the split must know of the needed wheels, as it may run on another machine."""
     if entries := [provider.entry() for provider in needed]:
-        (folder / _needs_file(target, version)).write_text(json.dumps(entries), encoding="utf-8")
+        (folder / record_of(target, version)).write_text(json.dumps(entries), encoding="utf-8")
 
 
 def recorded_needs(variant: LibraryBuild, version: str, folder: Path) -> list[NeedEntry]:
     """Return them from whichever release of PyTorch the variant has been built for."""
-    files = (folder / _needs_file(target, version) for target in variant.by_torch)
+    files = (folder / record_of(target, version) for target in variant.by_torch)
     return next((json.loads(file.read_bytes()) for file in files if file.is_file()), [])
 
 
-def _needs_file(target: LibraryBuild, version: str) -> str:
+def record_of(target: LibraryBuild, version: str, suffix: str = ".needs.json") -> str:
+    """Return the path of a record beside the target's ordinary wheels."""
     name = f"{target.project.thin.module}-{version}-{target.platform.name}"
-    return f"{label_of(target)}/{name}.needs.json"
-
-
-def is_replaced(old: Path, new: Iterable[Path]) -> bool:
-    """Tell whether one of `new` has its name and version, and installs somewhere that it does."""
-    try:
-        name, version, _, tags = parse_wheel_filename(old.name)
-    except InvalidWheelFilename:
-        return False
-    others = (parse_wheel_filename(file.name) for file in new)
-    return any(o[:2] == (name, version) and _served(tags) & _served(o[3]) for o in others)
-
-
-def remove_replaced(
-    out: Path, new: Sequence[Path], earlier: Sequence[Path], progress: Progress
-) -> None:
-    """Delete what an earlier split wrote and `new` replaces. `earlier` were its ordinary wheels."""
-    passed_through = {file.name.partition("-")[2] for file in earlier}
-    for file in sorted({*out.glob("*.whl")} - {*new}):
-        if is_replaced(file, new):
-            if file.name.partition("-")[2] in passed_through or _is_split(file):
-                file.unlink()
-            else:
-                progress.warn(
-                    f"{file} is not from this build, and installers may take it in place of the "
-                    "new wheel. Move it away."
-                )
-
-
-def _is_split(file: Path) -> bool:
-    try:
-        return bool(release.sign_of_split(reader.load(file)))
-    except InputError:
-        return False
-
-
-def _served(tags: Collection[Tag]) -> set[tuple[OsArch, Python]]:
-    """Return where it installs, among the platforms and Pythons that `build` makes wheels for."""
-    tags = [t for t in tags if t.interpreter[:2] in ("cp", "py") and "musl" not in t.platform]
-    places = platforms.of_tags(tags) or [each.os_arch for each in platforms.PLATFORMS.values()]
-    served = [python for python in pythons.SUPPORTED if any(map(python.can_install, tags))]
-    return set(itertools.product(places, served))
+    return f"{label_of(target)}/{name}{suffix}"
 
 
 def _match_tags(folder: Path, project: Project) -> None:
@@ -174,7 +119,9 @@ def _match_tags(folder: Path, project: Project) -> None:
     found = [(label, reader.load(file)) for label, file in wheels_in(folder, project)]
     found = [(label, wheel) for label, wheel in found if wheel.name == project.thin.normalised]
     for label, wheel in found:
-        narrower = {o.tags: o for _, o in found if _served(o.tags) < _served(wheel.tags)}
+        narrower = {
+            o.tags: o for _, o in found if earlier.served(o.tags) < earlier.served(wheel.tags)
+        }
         own = [other.tags for each, other in found if each == label]
         for other in (other for tags, other in narrower.items() if tags not in own):
             with tempfile.TemporaryDirectory() as scratch:
@@ -185,5 +132,7 @@ def _match_tags(folder: Path, project: Project) -> None:
                 edit.write(wheel.path.parent)
         targets = (each for each in builds.matrix(project) if each.variant.name == label.variant)
         wanted = {(each.platform.os_arch, python) for each in targets for python in each.pythons}
-        if narrower and not (wanted & _served(wheel.tags)).difference(*map(_served, narrower)):
+        if narrower and not (wanted & earlier.served(wheel.tags)).difference(
+            *map(earlier.served, narrower)
+        ):
             wheel.path.unlink()

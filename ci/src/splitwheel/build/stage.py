@@ -22,7 +22,7 @@ class Stage:
     project: Project  # the copy
     untracked: list[Path]  # the checkout's files that were copied although git does not track them
     base: Path  # what `folder` is a copy of
-    edited: float  # when a source last changed, of those that git tracks if there is a checkout
+    sources: list[Source]
 
 
 def stage(
@@ -71,8 +71,7 @@ def stage(
     if any(map(_applies_gitignore, staged.sources)):
         for file in _gitignores_in_reach(project, files, progress):
             (folder / file.relative_to(base)).unlink()
-    times = (path.stat().st_mtime for path in found.keys() - {*untracked} if path.is_file())
-    return Stage(folder, staged, untracked, base, max(times, default=0))
+    return Stage(folder, staged, untracked, base, list(found.values()))
 
 
 def _warn_of_lfs_pointers(files: Iterable[Path], progress: Progress) -> None:

@@ -231,6 +231,12 @@ def test_hatchling_gets_each_variants_environment_and_later_builds_join_earlier_
     assert "too-large" in made.build("cpu", check=False).stderr
     assert {file: file.read_bytes() for file in made.out.rglob("*.whl")} == before
 
+    made.replace("pyproject.toml", 'budgets.thin = "1 kB"\n', "")
+    said = " ".join(made.build("cpu").stderr.split())
+    assert re.search("pyproject.toml changed .* cu12/byhatch-", said)
+    assert [file for file in made.out.rglob("*.whl") if "cu12" in str(file)] == []
+    assert answer(made) == 5
+
 
 @pytest.mark.slow
 def test_a_module_that_only_the_cuda_variant_has_is_installed_with_it(tmp_path):

@@ -109,3 +109,17 @@ def test_a_package_that_is_not_there_fails_the_build(project, packages, message)
     assert result.returncode == 2
     assert message in result.stderr
     assert project.wheels() == []
+
+
+def test_a_package_that_opens_its_library_by_name_needs_the_soname(project, tmp_path):
+    (project.thin / "src/whole/__init__.py").write_text(
+        'import ctypes\nprint(ctypes.CDLL("libwhole.so").whole_answer())\n'
+    )
+    said = project.build("cpu", check=False).stderr
+    assert ("opens libwhole.so," in said, "load_library()" in said) == (True, True)
+    assert project.wheels() == []
+
+    project.replace("whole/src/whole/__init__.py", "libwhole.so", "libwhole.so.1")
+    project.build("cpu")
+    venv = support.Venv.create(tmp_path / "venv").install("--no-index", *project.wheels())
+    assert venv.run("-c", "import whole").stdout == "42\n"
