@@ -80,13 +80,13 @@ def require_named_files(wheels: Sequence[Wheel], project: Project) -> None:
 
 def write_package(project: Project, version: str) -> Project:
     """Add the package to a staged project, and return that as it then is."""
-    folder, own = project.library.folder, project.thin.pyproject
+    folder, pyproject = project.library.folder, project.thin.pyproject
     cmake = {
         "source-dir": Path(os.path.relpath(cmake_folder(project), folder)).as_posix(),
         # Install rules name the Python package by this.
         "define": {"SKBUILD_PROJECT_NAME": project.thin.module},
     }
-    listed = own.get("build-system", {}).get("requires", ())
+    listed = pyproject.get("build-system", {}).get("requires", ())
     theirs = [text for text in listed if not re.match(r"(?i)scikit[-_.]build[-_.]core\b", text)]
     document = {
         "build-system": {
