@@ -1,5 +1,9 @@
 """What a wheel from the project's own backend needs in order to work by itself."""
 
+import posixpath
+import re
+from pathlib import Path
+
 from packaging.requirements import Requirement
 
 from splitwheel.build import derived, search_paths
@@ -14,6 +18,9 @@ from splitwheel_backend.install.plan import Need
 from splitwheel_backend.model.builds import Build, LibraryBuild
 from splitwheel_backend.model.providers import Required
 from splitwheel_backend.split import metadata, preloads
+from splitwheel_backend.wheel.writer import Entry
+
+_HERE = {".pc": "${pcfiledir}", ".cmake": "${CMAKE_CURRENT_LIST_DIR}"}
 
 
 def check(edit: WheelEdit, build: Build, *, reached_cmake: bool) -> None:
@@ -30,9 +37,9 @@ def check(edit: WheelEdit, build: Build, *, reached_cmake: bool) -> None:
         raise InputError(
             f"The settings for CMake ({', '.join(asked)}) had no effect: the project's own backend "
             "ran no CMake on its sources, or one that is neither on PATH nor given CMAKE_ARGS.",
-            "Have it pass on the variable CMAKE_ARGS. For another build system, use the variant's "
-            "`environment` or `config-settings`. Pure Python gets its library with "
-            f"`import {project.library.module}`.",
+            "Have it pass on the variable CMAKE_ARGS. For another build system, remove them, and "
+            "use the variant's `environment` or `config-settings`. Pure Python gets its library "
+            f"with `import {project.library.module}`.",
         )
     if edit.files and not target.platform.is_native:
         raise InputError(
@@ -51,6 +58,7 @@ def complete(
         derived.load_first(edit, target.project)
         return {}
     _retag(edit, build)
+    _relocate(edit, work.folder)
     needed = work.needs.providers(target.needs, target.platform)
     texts = [*target.dependencies, *(provider.requirement for provider in needed)]
     texts += _undeclared(edit, target, _required(edit, target, texts))
@@ -104,6 +112,21 @@ def _retag(edit: WheelEdit, build: Build) -> None:
         edit.retag(python=f"cp3{build.python.minor}-{build.python.abi}")
     if edit.name.endswith("-any.whl"):
         edit.retag(platform=build.library.platform.wheel_tag)
+
+
+def _relocate(edit: WheelEdit, work: Path) -> None:
+    """Make relative the install prefix in .pc and .cmake files. It was the backend's own folder."""
+    top = re.escape(work.as_posix())
+    staging = rf'{top}(?:(?!{top})[^\n"])*?/(?:wheel/platlib|build/lib(?:\.[\w.-]+)?)'
+    pattern = re.compile(rf'{staging}(/[^\s";)>]*|(?=[\s";)>]|$))')
+    for name, entry in edit.entries.items():
+        if (here := _HERE.get(posixpath.splitext(name)[1])) and ".data/" not in name:
+            parts = pattern.split(entry.read().decode(errors="surrogateescape"))
+            folder = posixpath.dirname(f"/{name}")
+            parts[1::2] = [f"{here}/{posixpath.relpath(to or '/', folder)}" for to in parts[1::2]]
+            if len(parts) > 1:
+                text = "".join(parts).encode(errors="surrogateescape")
+                edit.entries[name] = Entry(text, entry.is_executable)
 
 
 def _required(edit: WheelEdit, target: LibraryBuild, added: list[str]) -> list[Required]:

@@ -125,6 +125,26 @@ def test_scikit_build_core_keeps_its_settings_and_one_build_serves_every_python(
     assert "before-all is not run: yum install x" in said
 
 
+@pytest.mark.parametrize("backend", ["scikit-build-core", "setuptools"])
+def test_an_install_prefix_in_a_pc_file_follows_the_wheel(tmp_path, backend):
+    rules = """
+        file(WRITE ${CMAKE_BINARY_DIR}/core.pc "prefix=${CMAKE_INSTALL_PREFIX}\\n"
+          "Name: core\\nDescription: d\\nVersion: 1\\n"
+          "Cflags: -I${CMAKE_INSTALL_PREFIX}/NAME/include\\n")
+        install(FILES ${CMAKE_BINARY_DIR}/core.pc DESTINATION NAME/lib/pkgconfig)
+    """
+    files = {"CMakeLists.txt": CMAKE + rules}
+    if backend == "setuptools":
+        prefix = "f\"-DCMAKE_INSTALL_PREFIX={__import__('os').path.abspath(self.build_lib)}\""
+        files["setup.py"] = SETUP_WITH_CMAKE.replace('"-DB=2"', prefix)
+    made = project(tmp_path, "withpc", backend, files)
+    made.build()
+    site = support.Venv.create(tmp_path / "venv").install(*made.wheels()).site_packages
+    for option, expected in (("--variable=prefix", site), ("--cflags", site / "withpc/include")):
+        said = support.run("pkg-config", option, site / "withpc/lib/pkgconfig/core.pc").stdout
+        assert Path(said.strip().removeprefix("-I")).resolve() == expected
+
+
 def test_options_reach_the_cmake_that_setup_py_runs(tmp_path):
     warning = "import warnings\nwarnings.warn('an old habit')\n"
     files = {"CMakeLists.txt": CMAKE, "setup.py": warning + SETUP_WITH_CMAKE}
