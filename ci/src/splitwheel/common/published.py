@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from splitwheel.common import index
 from splitwheel.common.errors import InputError, SplitwheelError
-from splitwheel.common.progress import Progress
+from splitwheel.common.progress import SILENT, Progress
 
 
 class NoReleaseError(InputError):
@@ -29,13 +29,19 @@ def wheels(requirement: Requirement, folder: Path, progress: Progress, url: str 
     if (version := max(requirement.specifier.filter(releases), default=None)) is None:
         newest = f"Its newest is {max(releases)}." if releases else "Check the name."
         raise NoReleaseError(f"The index has no wheel of {requirement}.", newest)
-    found = []
-    for file in releases[version]:
-        found.append(index.download(file["url"], folder, progress))
-        with found[-1].open("rb") as stream:
-            digest = hashlib.file_digest(stream, "sha256").hexdigest()
-        if file.get("hashes", {}).get("sha256", digest) != digest:
-            raise SplitwheelError(
-                f"{found[-1].name} does not have the hash that the index lists.", "Try again."
-            )
+    found: list[Path] = []
+    with progress.step(f"Downloading the wheels of {requirement.name} {version}"):
+        for file in releases[version]:
+            progress.advance(len(found), len(releases[version]))
+            found.append(_checked(index.download(file["url"], folder, SILENT), file))
     return found
+
+
+def _checked(wheel: Path, listed: dict[str, Any]) -> Path:
+    with wheel.open("rb") as stream:
+        digest = hashlib.file_digest(stream, "sha256").hexdigest()
+    if listed.get("hashes", {}).get("sha256", digest) != digest:
+        raise SplitwheelError(
+            f"{wheel.name} does not have the hash that the index lists.", "Try again."
+        )
+    return wheel

@@ -163,7 +163,7 @@ def test_static_archives_are_no_data_unless_the_library_names_them(tmp_path):
 def test_such_a_library_stays_with_what_it_might_look_for(tmp_path, differing):
     report = for_pythons(tmp_path, *({"demo/libasks.so": ASKS} | differing(n) for n in (1, 2)))
     assert report.libraries == []
-    assert any("can ask where it lies" in note.message for note in report.notes)
+    assert any("own path" in note.message for note in report.notes)
 
 
 def test_copies_under_a_librarys_other_names_are_stored_once(tmp_path):

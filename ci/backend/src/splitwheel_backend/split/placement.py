@@ -54,7 +54,7 @@ def place(sources: Sequence[Source], options: Options) -> Placement:
     if beside := [file for file in others if any(_may_read(each, file) for each in asking)]:
         placement.copied = consumers + beside
         message = (
-            f"{_some([file.path for file in asking])} can ask where it lies, so the library "
+            f"{_some([file.path for file in asking])} may read files beside itself, so the library "
             f"wheel has a copy of {_some([file.path for file in beside])}."
         )
         cure = "To save that, leave the library where it is with --keep."
@@ -185,7 +185,7 @@ class _Rules:
             # A repair tool's copy knows nothing of the package beside it.
             sought += [f for f in differing if f.top in tops or not names.is_vendored(first.path)]
             if sought:
-                text = f"it can ask where it lies, and may look for {sought[0].path} from there"
+                text = f"it can find its own path, and may look for {sought[0].path} from there"
                 return _Reason("needs", text, "Make that file the same in every wheel.")
         # The library wheel has one search path, and each label has its own copy of these.
         near = [file for file in others if file.folder in search_paths.folders(first)]

@@ -209,7 +209,7 @@ def _variant_of(wheel: Wheel, target: Target, files: list[File]) -> str:
     if entries and not majors:
         raise InputError(
             f"The wheels for {target} hold GPU code, and do not show which CUDA built it.",
-            "Put a label in front of them, as in cu12=DIR.",
+            "Put that major's label in front of them, as in cu12=DIR or cu12=NAME==VERSION.",
         )
     return names.cuda_variant(max(majors)) if majors else names.CPU
 
