@@ -12,24 +12,21 @@ import typer
 from splitwheel.cli.options import FindLinksOption, ProjectOption, VerboseOption
 from splitwheel.cli.output import TerminalProgress, say
 from splitwheel.common.errors import InputError, SplitwheelError
+from splitwheel.common.phrases import listed
 
 if TYPE_CHECKING:
     from splitwheel.init.managed import Outcome
     from splitwheel.init.needs import Needs
     from splitwheel.init.report import Report
 
-# The options of each of init's forms.
-_SHARED = {
-    "--source",
-    "--variants",
-    "-D",
-    "--exclude",
-    "--needs",
-    "--find-links",
-    "--splitwheel-from",
+_SHARED = "--source --variants -D --exclude --needs --find-links --splitwheel-from"
+# Each form, with the options that it takes.
+_FORMS = {
+    "init --check": "--check",
+    "init --update": "--update --force --splitwheel-from --vendor",
+    "init NAME": f"NAME --out {_SHARED} --python --no-thin --vendor",
+    "init": f"{_SHARED} --torch",
 }
-_CREATE = {*_SHARED, "NAME", "--out", "--python", "--no-thin", "--vendor"}
-_UPDATE = {"--update", "--force", "--splitwheel-from", "--vendor"}
 
 
 def init(
@@ -123,24 +120,22 @@ def init(
         "--update": update,
         "--force": force,
     }
-    used = {option for option, value in given.items() if value}
+    _check_form([option for option, value in given.items() if value])
     progress = TerminalProgress()
     if not check and changes.recover(folder or project):
         progress.warn("An earlier init was killed halfway. Its changes were undone.")
-    if used == {"--check"}:
-        if _listed(managed.check(project)):
+    if check:
+        if _listed(outcome := managed.check(project)):
             raise SplitwheelError(
                 "The managed files differ from this splitwheel's.",
-                "Run `splitwheel init --update`.",
+                managed.FORCE if outcome.edited else "Run `splitwheel init --update`.",
             )
-    elif update and used <= _UPDATE:
+    elif update:
         origin = splitwheel_from and splitwheel_from.strip()
         done = managed.update(project, force=force, source=origin, vendor=vendor, progress=progress)
         if _listed(done):
             say("\n".join(["Updated the files above.", *done.notes]))
-    elif used <= {*_SHARED, "--torch"} or (
-        name is not None and source and folder and used <= _CREATE
-    ):
+    else:
         with _needs(needs or [], find_links or [], folder or project) as needed:
             asked = request.parse(
                 folder or project,
@@ -167,15 +162,20 @@ def init(
                 "The folder's projects keep their source and their backend. To change those, give "
                 "that option to `splitwheel init --update`."
             )
-    else:
+
+
+def _check_form(used: list[str]) -> None:
+    form = next(form for form in _FORMS if {*form.split()[1:]} <= {*used})
+    if foreign := [option for option in used if option not in _FORMS[form].split()]:
+        homes = [f"`{other}`" for other, taken in _FORMS.items() if foreign[0] in taken.split()]
         raise InputError(
-            "These arguments do not make one of init's forms.",
-            "  splitwheel init [--variants LIST] [-D OPTION]... [--needs REQUIREMENT]... "
-            "[--torch LIST] [--project DIR]\n"
-            "  splitwheel init NAME --source CMAKE_DIR --out DIR [OPTION]...\n"
-            "  splitwheel init --check [--project DIR]\n"
-            "  splitwheel init --update [--force] [--splitwheel-from URL] [--vendor] "
-            "[--project DIR]",
+            f"`{form}` does not take {foreign[0]}, which is for {listed(homes)}.", "Leave it out."
+        )
+    if "NAME" in used and not {"--source", "--out"} <= {*used}:
+        raise InputError(
+            "`init NAME` wraps a CMake library, and needs both --source and --out.",
+            "In the library's folder, add `--source . --out .`. To adopt a Python package, leave "
+            "out the name.",
         )
 
 
@@ -212,7 +212,8 @@ def _show(report: "Report") -> None:
         say(name + "".join(f"\n  {label:<12} {text}" for label, text in facts.items()) + "\n")
     paths = (file.relative_to(report.request.out).parts for file in report.written)
     tops = dict.fromkeys(top + "/" * bool(rest) for top, *rest in paths)
-    say(f"Wrote in {shown(report.request.out)}: {' '.join(tops)}")
+    place = shown(report.request.out)
+    say(f"Wrote {listed(tops, len(tops))}" + f" in {place}" * (place != "."))
     for title, items in (("Warnings", report.warnings()), ("Next", report.next_steps())):
         if items:
             say(f"\n{title}:")

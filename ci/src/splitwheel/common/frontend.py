@@ -53,6 +53,11 @@ class Frontend:
             folder = builder.prepare("wheel", out, self.config_settings)
         return Path(folder) if folder else None
 
+    def asked_for(self) -> set[str]:
+        """Return what the backend needs for a wheel, beyond build-system.requires."""
+        with self._builder("wheel") as builder:
+            return builder.get_requires_for_build("wheel", self.config_settings)
+
     @contextmanager
     def _builder(self, kind: Kind) -> Iterator[build.ProjectBuilder]:
         """Install what is listed, and then what the backend asks for."""

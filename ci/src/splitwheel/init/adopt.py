@@ -26,6 +26,8 @@ from splitwheel_backend.model.needs import parse as parse_need
 from splitwheel_backend.model.settings import Settings
 from splitwheel_backend.model.version import VERSION
 
+_LEFT_OVER = "If an earlier init left them, delete them. Otherwise move them away."
+
 
 def adopt(request: Request, index_url: str, progress: Progress) -> Report:
     project = _project(request.out)
@@ -40,21 +42,23 @@ def adopt(request: Request, index_url: str, progress: Progress) -> Report:
     request = replace(request, name=canonicalize_name(name), project=project)
     named = project.root / before.cmake_source_dir if before and before.cmake_source_dir else None
     source = request.source or (named or project.cmake_folder).resolve()
+    is_used = request.source or named or not project.compiles_otherwise
+    given = {name for each in request.defines.values() for name in each} - {cuda.ARCHITECTURES}
     # An extension of PyTorch is built by its own backend alone, with the options that it has.
-    if (source / "CMakeLists.txt").is_file() and not request.torch:
+    if (source / "CMakeLists.txt").is_file() and is_used and not request.torch:
         request = replace(request, source=source)
-    elif request.defines.get("", {}).keys() - {cuda.ARCHITECTURES} and not project.runs_cmake:
+    elif given and not (project.runs_cmake or request.source):
         raise InputError(
-            f"-D gives an option to CMake, and {source} has no CMakeLists.txt.",
-            "Name the CMake project with --source. For another build system, drop -D, and give "
-            "the variants `environment` or `config-settings` in [tool.splitwheel].",
+            f"-D gives {listed(sorted(given))} to CMake, which this project does not seem to run.",
+            "If it does, name the folder of its CMakeLists.txt with --source. Otherwise drop -D, "
+            "and give the variants `environment` or `config-settings` in [tool.splitwheel].",
         )
     if before:
         request = _only_new(request, before)
         had = dict.fromkeys(name for table in before.variants.values() for name in table.platforms)
         targets = Targets(list(had))
     else:
-        layout.refuse_existing(managed.workflows_in(project.root, request.origin))
+        layout.refuse_existing(managed.workflows_in(project.root, request.origin), _LEFT_OVER)
         targets = find_targets(project, request.name, index_url, progress)
     with tempfile.TemporaryDirectory(prefix="splitwheel-init-") as scratch:
         planner = Planner(request, targets, Path(scratch).resolve(), progress)
@@ -67,7 +71,7 @@ def _project(folder: Path) -> PythonProject:
     found, root = python_project.at(folder), projects.find_root(folder)
     if root and (pair := projects.find_workspace(root)) and pair.projects[0].dependency_file:
         raise InputError(
-            f"{root} is a project already, in the suffixed layout.",
+            f"{root} is a splitwheel project already, with a pair of packages.",
             "Add a variant in [tool.splitwheel], or refresh it with `splitwheel init --update`.",
         )
     if found is None:
@@ -104,7 +108,8 @@ def _only_new(asked: Request, before: Settings) -> Request:
     if not (new := [name for name in named if name not in before.variants]):
         raise InputError(
             f"The project is adopted already, with the variants {', '.join(before.variants)}.",
-            "To add one, name it with --variants. To change one, edit [tool.splitwheel].",
+            "To add one, name it with --variants. To change one, edit [tool.splitwheel]. To "
+            "refresh the workflows, run `splitwheel init --update`.",
         )
     if changed := asked.defines.keys() & before.variants.keys():
         raise InputError(
@@ -182,7 +187,7 @@ def _write(planner: Planner, project: PythonProject, name: str, before: Settings
             )
         text = _appended(text, tools)
         files |= managed.workflows_in(root, request.origin)
-        layout.refuse_existing(files)
+        layout.refuse_existing(files, _LEFT_OVER)
     settings = projects.adopted_project(root, tomlkit.parse(text).unwrap()).settings
     changes.apply(files := {file: text.encode(), **files})
     facts = {
@@ -214,10 +219,13 @@ def _warnings(
 ) -> Iterator[str]:
     targets = planner.targets
     if failed := {plan.name: plan.error for plan in plans if plan.error}:
-        error = next(iter(failed.values()))
+        assert planner.configurer
+        # The error's own cure is to run init again, which changes no variant that it has written.
         yield (
-            f"CMake could not be configured for {listed(failed)}, so it suggests no settings. That "
-            f"does no harm if the project's backend builds it. {error.message}\n{error.remedy}"
+            f"CMake could not be configured for {listed(failed)}, so init took no settings from "
+            f"it. {next(iter(failed.values())).message}\nIf `build` fails in the same way, add the "
+            "`cmake-defines` or `needs` that it lacks to [tool.splitwheel], or remove that "
+            f"variant. The log is {planner.configurer.log}"
         )
     if before:
         return
@@ -238,8 +246,8 @@ def _warnings(
             yield f"{command} would add CUDA variants, with {assignment(*switch.popitem())}."
     if project.requires_python and f"3.{pythons.OLDEST.minor - 1}.99" in project.requires_python:
         yield (
-            f"The library wheels need Python {pythons.OLDEST}, but requires-python admits older "
-            "ones. Raise it, so that pip gives those an earlier release."
+            f"`build` starts at Python {pythons.OLDEST}, and requires-python admits older ones. "
+            "Unless one wheel serves all, raise it, so that pip gives those an earlier release."
         )
     for extra in {*project.metadata.get("optional-dependencies", ())} & {p.name for p in plans}:
         yield f"The project has an extra [{extra}] already. It will bring the library wheel too."

@@ -1,4 +1,4 @@
-"""Configures a copy of a CMake project as a wheel's build would, and compiles nothing."""
+"""Configures a copy of a CMake project as a build would. Only CMake's checks compile."""
 
 import json
 import os
@@ -14,6 +14,7 @@ from scikit_build_core.file_api.query import stateless_query
 from splitwheel import toolkit
 from splitwheel.common import cache, git, installer, process, sources, tools
 from splitwheel.common.errors import CommandError
+from splitwheel.common.frontend import Frontend
 from splitwheel.common.progress import Progress
 from splitwheel.init import cuda
 from splitwheel.init.codemodel import Codemodel
@@ -66,6 +67,7 @@ class Configurer:
         self.requirements = set(
             project.build_requirements if project and project.runs_cmake else ()
         )
+        self._asked: set[str] | None = None
         self.has_fortran = False
         trees = [source, *([project.root] if project else ())]
         is_inside = source.is_relative_to(request.out)
@@ -99,7 +101,9 @@ class Configurer:
         )
         python = project.python if project else pythons.running()
         interpreter = interpreters.executable(python, self.progress)
-        listed = sorted({*self.requirements, "scikit-build-core"})
+        if self._asked is None:
+            self._asked = self._ask_backend(interpreter)
+        listed = sorted({*self.requirements, *self._asked, "scikit-build-core"})
         venv = installer.cached_venv("build requirements", listed, self.progress, interpreter)
         env = tools.environment(*toolchain.path, installer.scripts_of(venv)) | toolchain.variables
         env |= git.boundary(self.scratch)
@@ -132,11 +136,25 @@ class Configurer:
         is_unused = re.search(rf"^ +{NO_TOOLKIT}\r?$", said.stdout, re.MULTILINE)
         return Result(model, None, "CMAKE_CUDA_COMPILER" in model.cache or not is_unused)
 
-    def _package(self) -> Path:
-        """Return a folder from which scikit-build-core builds the CMake project."""
+    def _own_package(self) -> Path | None:
+        """Return the copy of the Python project, if scikit-build-core builds these sources."""
         project = self.request.project
         if project and project.backend == SCIKIT_BUILD and project.cmake_folder == self.source:
             return self._copy_of(project.root)
+        return None
+
+    def _ask_backend(self, interpreter: Path) -> set[str]:
+        """Find what the project's settings need, such as setuptools-scm for its version."""
+        if not (folder := self._own_package()):
+            return set()
+        boundary = git.boundary(self.scratch)
+        return Frontend(folder, self.progress, interpreter, {}, boundary, log=self.log).asked_for()
+
+    def _package(self) -> Path:
+        """Return a folder from which scikit-build-core builds the CMake project."""
+        if folder := self._own_package():
+            return folder
+        project = self.request.project
         found = project.scikit_build.get("cmake", {}) if project else {}
         cmake = {key: found[key] for key in ("define", "args") if key in found}
         cmake["source-dir"] = self._copy_of(self.source).as_posix()

@@ -45,7 +45,7 @@ def choose(request: Request, source: Path) -> Layout:
     return Layout(root, library, thin, readme, version, _licences(source, root), first)
 
 
-def refuse_existing(paths: Iterable[Path]) -> None:
+def refuse_existing(paths: Iterable[Path], cure: str = "") -> None:
     taken: dict[Path, None] = {}
     for path in paths:
         in_the_way = [each for each in path.parents if os.path.lexists(each) and not each.is_dir()]
@@ -53,7 +53,8 @@ def refuse_existing(paths: Iterable[Path]) -> None:
     if taken:
         raise InputError(
             "Nothing was written, as these already exist:" + "".join(f"\n  {p}" for p in taken),
-            "Move them, or choose another --out. "
+            cure
+            or "Move them, or choose another --out. "
             "To refresh a project that init made, run `splitwheel init --update`.",
         )
 

@@ -17,6 +17,8 @@ from splitwheel_backend.model.stacks import Stack
 
 State = Literal["missing", "outdated", "edited", "obsolete", "converted"]
 
+FORCE = "Save what you need of the edited files, then run `splitwheel init --update --force`."
+
 _NO_BACKEND = backend.route(backend.Choice("", vendor=False), ())
 
 
@@ -32,6 +34,10 @@ class Outcome:
     root: Path
     drift: list[Drift]
     notes: list[str]
+
+    @property
+    def edited(self) -> list[Path]:
+        return [item.file.relative_to(self.root) for item in self.drift if item.state == "edited"]
 
 
 def originals(
@@ -90,16 +96,15 @@ def update(
             choice, said = migrate.choose_backend(project, choice, progress)
             notes += said
         choices.append(choice)
-    found = _all_drift(stack, texts, choices)
-    edited = [item.file.relative_to(stack.root) for item in found if item.state == "edited"]
-    if edited and not force:
+    outcome = Outcome(stack.root, _all_drift(stack, texts, choices), notes)
+    if outcome.edited and not force:
         raise InputError(
             "Nothing was updated, as these files hold changes that splitwheel did not make:"
-            + "".join(f"\n  {file}" for file in edited),
-            "Save what you need of them, then run `splitwheel init --update --force`.",
+            + "".join(f"\n  {file}" for file in outcome.edited),
+            FORCE,
         )
-    changes.apply({item.file: item.content for item in found})
-    return Outcome(stack.root, found, notes)
+    changes.apply({item.file: item.content for item in outcome.drift})
+    return outcome
 
 
 def _all_drift(stack: Stack, texts: migrate.Texts, choices: list[backend.Choice]) -> list[Drift]:

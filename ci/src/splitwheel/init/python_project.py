@@ -21,6 +21,8 @@ from splitwheel_backend.model.pythons import Python
 SCIKIT_BUILD = "scikit_build_core.build"
 
 _DESCRIBED_BY = ("pyproject.toml", "setup.py", "setup.cfg")
+_COMPILERS = ("mesonpy", "maturin")
+_MODULES = re.compile(rb"\b(ext_modules|cffi_modules|rust_extensions)\b")
 _DEFINE = re.compile(r"-D ?([\w.+-]+)(?::\w+)?=(.*)", re.DOTALL)
 
 
@@ -66,6 +68,14 @@ class PythonProject:
         scripts = (self.root / name for name in ("setup.py", "hatch_build.py"))
         texts = [file.read_bytes().decode(errors="replace") for file in scripts if file.is_file()]
         return bool(re.search(r"(?i)cmake|scikit.build", str([*texts, *self.build_requirements])))
+
+    @property
+    def compiles_otherwise(self) -> bool:
+        """Whether its backend compiles without CMake, so that a CMakeLists.txt is for others."""
+        script = self.root / "setup.py"
+        has_modules = script.is_file() and _MODULES.search(script.read_bytes())
+        is_compiler = self.backend in _COMPILERS or "ext-modules" in self.tool("setuptools")
+        return bool(has_modules or is_compiler) and not self.runs_cmake
 
     @property
     def extends_torch(self) -> bool:

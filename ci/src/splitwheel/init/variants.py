@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from splitwheel.common import sources
 from splitwheel.common.errors import InputError, SplitwheelError
 from splitwheel.common.progress import Progress
 from splitwheel.common.wheelhouse import Fetched, Unavailable
@@ -88,7 +89,8 @@ class Planner:
         named = named or request.needs.cuda_variants() or published
         with_cuda = named or list(cuda.DEFAULT_VARIANTS)
         if request.torch:  # PyPI has each release for one CUDA major, and the build names any other
-            return [CPU, *(named or with_cuda[-1:]) * any(request.out.glob("[!.]*/**/*.cu"))]
+            has_kernels = any(each.path.suffix == ".cu" for each in sources.listed(request.out))
+            return [CPU, *(named or with_cuda[-1:]) * has_kernels]
         try:
             plain = self._configure(CPU)
             needs_cuda = isinstance(plain, NeedsCudaError) or (plain is None and bool(published))

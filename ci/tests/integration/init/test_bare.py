@@ -2,6 +2,7 @@
 
 import socket
 import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +10,7 @@ import support
 from splitwheel.common.errors import InputError
 from splitwheel.common.progress import SILENT
 from splitwheel.init import adopt, cuda, managed, request
+from splitwheel.init.codemodel import INSTALL_TARGETS
 from splitwheel.init.options import cuda_switch
 from splitwheel_backend.model import platforms, projects
 from support import pypi, wheels
@@ -63,10 +65,46 @@ def test_any_backend_gets_settings_and_workflows_and_is_never_run(tmp_path, back
         init(tmp_path)
 
 
-def test_a_cmake_option_without_a_cmake_project_is_refused(tmp_path):
-    with pytest.raises(InputError, match=r"no CMakeLists\.txt"):
-        init(without_cmake(tmp_path), "", "A=1")
+@pytest.mark.parametrize("option", ["FROB=1", "cuda:FROB=1"])
+def test_a_cmake_option_without_a_cmake_project_is_refused(tmp_path, option):
+    with pytest.raises(InputError, match=r"FROB.*CMake"):
+        init(without_cmake(tmp_path), "", option)
     assert not (tmp_path / ".github").exists()
+
+
+@pytest.mark.parametrize("backend", ["mesonpy", "maturin", "setuptools.build_meta"])
+def test_a_cmake_project_that_the_wheel_is_not_built_with_gives_no_settings(tmp_path, backend):
+    """Any option for it would stop the build, as it reaches no CMake."""
+    for folder in (unused := tmp_path / "unused", named := tmp_path / "named"):
+        plain(folder, backend, LIBRARY + 'option(PLAIN_TESTS "" ON)\n')
+        if "setuptools" in backend:
+            (folder / "setup.py").write_text("setup(ext_modules=[Extension('m', ['plain.c'])])")
+    assert init(unused)[0].variants["cpu"].cmake_defines == {}
+    assert init(named, source=named)[0].variants["cpu"].cmake_defines["PLAIN_TESTS"] is False
+
+
+def test_the_configure_gets_what_the_backend_asks_for(tmp_path):
+    more = (
+        "[tool.scikit-build.metadata.version]\n"
+        'provider = "scikit_build_core.metadata.setuptools_scm"'
+        '\n[tool.setuptools_scm]\nfallback_version = "2.5"\n'
+    )
+    file = plain(tmp_path, "scikit_build_core.build", more=more) / "pyproject.toml"
+    file.write_text(file.read_text().replace('\nversion = "2.5"', '\ndynamic = ["version"]'))
+    settings, warnings = init(tmp_path)
+    assert (warnings, [*settings.variants["cpu"].cmake_defines]) == ("", [INSTALL_TARGETS])
+
+
+def test_the_cure_for_what_an_earlier_init_left_works(tmp_path):
+    before = (file := without_cmake(tmp_path) / "pyproject.toml").read_text()
+    init(tmp_path)
+    file.write_text(before)
+    with pytest.raises(InputError) as raised:
+        init(tmp_path)
+    assert ("delete" in raised.value.remedy, "--" in raised.value.remedy) == (True, False)
+    for line in raised.value.message.splitlines()[1:]:
+        Path(line.strip()).unlink()
+    assert list(init(tmp_path)[0].variants) == ["cpu"]
 
 
 def test_a_setup_py_gives_the_name(tmp_path):
@@ -82,6 +120,7 @@ def test_a_configure_that_fails_is_only_a_warning(tmp_path):
     settings, warnings = init(plain(tmp_path, commands=commands))
     assert list(settings.variants) == ["cpu"]
     assert "passes FROB" in warnings
+    assert ("cmake-defines" in warnings, "-D" in warnings) == (True, False)  # init would refuse it
 
 
 def test_the_projects_own_settings_reach_cmake_and_nothing_is_compiled(tmp_path):

@@ -229,8 +229,10 @@ def test_a_file_in_the_way(tmp_path, name):
     ("arguments", "message"),
     [
         (["one", "--source", ".", "--out", "out"], "has no CMakeLists.txt"),
-        (["one", "--source", "."], "one of init's forms"),
-        (["--check", "--update"], "one of init's forms"),
+        (["one", "--source", "."], "--out ."),
+        (["--check", "--update"], "take --update"),
+        (["--force"], "init --update"),
+        (["--python", "."], "init NAME"),
         (["--check"], "No project"),
     ],
 )
