@@ -1,10 +1,10 @@
 """Scores the audit's verdicts against real imports of published wheels.
 
-python ci/benchmarks/verdicts.py [--earlier | --named] [REQUIREMENT...]
+python ci/benchmarks/verdicts.py [--seen | --named] [REQUIREMENT...]
 
 Each wheel of verdicts.toml is audited by requirement, then installed alone and imported with the
 system's libraries hidden, but for glibc, the C++ runtime, zlib and what Python itself links.
---earlier takes the set that the rules were written with. --named checks the verdicts of ten larger
+--seen takes the set that the rules were written with. --named checks the verdicts of ten larger
 wheels instead. It prints JSON, and exits 1 if a target is missed. It needs CPython 3.11 on Linux
 x86_64, cc, and the package index.
 """
@@ -23,7 +23,7 @@ from typing import Any
 from splitwheel.common import installer, process
 
 SETS: dict[str, dict[str, str]] = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
-WHEELS = SETS["later"] | SETS["earlier"]
+WHEELS = SETS["unseen"] | SETS["seen"]
 _NOT_LOADS = ("needs", "fails", "unknown")
 # The states that are right, and a word that the verdict must hold.
 NAMED = {
@@ -89,7 +89,7 @@ def import_error(requirement: str, variables: dict[str, str], parent: Path) -> s
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--earlier", action="store_true")
+    parser.add_argument("--seen", action="store_true")
     parser.add_argument("--named", action="store_true")
     parser.add_argument("only", nargs="*", metavar="REQUIREMENT")
     arguments = parser.parse_args()
@@ -97,7 +97,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         variables = slim_system(folder)
-        chosen = SETS["earlier" if arguments.earlier else "later"]
+        chosen = SETS["seen" if arguments.seen else "unseen"]
         for requirement in arguments.only or (NAMED if arguments.named else chosen):
             row = audited(requirement, folder)
             if not arguments.named:

@@ -67,7 +67,7 @@ def audit(inputs: Sequence[str], options: Options, progress: Progress = SILENT) 
         index = Index(Path(folder), around, progress)
         given = arguments.collect(inputs, index, installation.target, local_only=options.release)
         locked = _locked(given.projects, options, installation, index)
-        wheels = _scanned(given, around, options)
+        wheels = _scanned(given, around, options, installation.target)
         has_own = any(scanned.is_own for scanned in wheels) or any(
             sdist.is_of(archive, project)
             for archive in given.sdists
@@ -107,12 +107,16 @@ def audit(inputs: Sequence[str], options: Options, progress: Progress = SILENT) 
     return answer.give(subject, described, findings, judge, is_maintainers=is_maintainers)
 
 
-def _scanned(given: arguments.Inputs, around: Stack | None, options: Options) -> list[Scanned]:
+def _scanned(
+    given: arguments.Inputs, around: Stack | None, options: Options, target: Target
+) -> list[Scanned]:
     found = []
     for loaded in [reader.load(path) for path in given.wheels]:
         asked = given.asked.get(loaded.path)
         audience: Audience = "maintainer" if options.release else "installer" if asked else "either"
-        scanned = scan(loaded, is_own=project_checks.owns(around, loaded.name), audience=audience)
+        scanned = scan(
+            loaded, target, is_own=project_checks.owns(around, loaded.name), audience=audience
+        )
         scanned.extras = frozenset(map(canonicalize_name, asked.extras if asked else ()))
         found.append(scanned)
     return found
@@ -152,7 +156,11 @@ def _judge(
     index: Index,
 ) -> Judge:
     """Follow the requirements that are to be followed, and trace every library."""
-    at_hand = [*wheels, *locked, *(scan(reader.load(path)) for path in options.beneath)]
+    at_hand = [
+        *wheels,
+        *locked,
+        *(scan(reader.load(path), installation.target) for path in options.beneath),
+    ]
     asked = [scanned for scanned in wheels if scanned.audience == "installer"]
     if chosen := {None: asked, True: wheels, False: []}[options.resolve]:
         dependencies.follow(chosen, at_hand, installation, index, floors=bool(options.resolve))
@@ -198,7 +206,11 @@ def _compare(
     """Add to each description what changed since the baseline."""
     names = {scanned.name for scanned in described}
     paths = arguments.baseline(str(options.baseline), list(described), index, target)
-    old = [scan(each) for each in map(reader.load, paths) if losses.is_related(each.name, names)]
+    old = [
+        scan(each, target)
+        for each in map(reader.load, paths)
+        if losses.is_related(each.name, names)
+    ]
     judge = Judge(Linkage(old, Installation(target)), options.machine)
     before = {each: report.describe(each, judge, None, options.machine) for each in old}
     findings = list(losses.check(described, before)) if options.release else []
@@ -216,9 +228,9 @@ def _compare(
 def audit_environment(
     python: str, given: gpus.Machine, progress: Progress = SILENT
 ) -> report.Report:
-    found = environment.read(python, progress)
-    machine, wheels = environment.machine(given, progress), found.distributions
     target = Target(platforms.this_machine(), pythons.running())
+    found = environment.read(python, target, progress)
+    machine, wheels = environment.machine(given, progress), found.distributions
     installation = Installation(target, found.host, is_project=True, followed=set(wheels))
     judge = Judge(Linkage(wheels, installation), machine)
     findings = [*found.findings, *together.check(wheels), *_of_installed(wheels, judge, machine)]

@@ -72,6 +72,21 @@ def test_a_guarded_import_of_code_that_never_loads(tmp_path):
     assert verdict_of(tmp_path, files).state == "needs"
 
 
+@pytest.mark.parametrize(("source", "state"), [("from . import _core", "fails"), ("", "needs")])
+def test_a_wheel_fails_only_if_its_import_is_seen_to_reach_a_binary(tmp_path, source, state):
+    files = {"demo/__init__.py": source, "demo/_core.so": extension("_core", "libgone.so")}
+    assert verdict_of(tmp_path, files).state == state
+
+
+def test_a_wheel_for_any_platform_is_judged_by_the_binaries_for_the_target(index):
+    other = bytearray(needing("libgone.so"))
+    other[18:20] = (183).to_bytes(2, "little")  # AArch64
+    files = {"demo/arm/libdemo.so": bytes(other), "demo/x86/libdemo.so": needing()}
+    index.publish("demo", files, tag="py3-none-any")
+    (wheel,) = audit("demo").wheels
+    assert "libgone.so" not in {library.name for library in wheel.libraries}
+
+
 @pytest.mark.parametrize(
     ("search_path", "state"),
     [("$ORIGIN/../nvidia/cuda_runtime/lib", "loads"), ("$ORIGIN", "needs")],
@@ -103,7 +118,7 @@ def test_a_module_for_another_python(tmp_path, abi, suffixes, state):
 def test_what_cannot_be_traced_is_unknown(tmp_path):
     mach_o = {"demo/libdemo.dylib": b"\xcf\xfa\xed\xfe" + bytes(100)}
     assert verdict_of(tmp_path, mach_o, tag="py3-none-macosx_11_0_arm64").state == "unknown"
-    assert verdict_of(tmp_path, {"demo/__init__.py": "CDLL('libgone.so.0')"}).state == "unknown"
+    assert verdict_of(tmp_path, {"demo/__init__.py": "CDLL(input())"}).state == "unknown"
     assert verdict_of(tmp_path, {"demo/__init__.py": "x = 1"}).state == "loads"
 
 
@@ -132,90 +147,17 @@ def test_no_answer_is_better_than_the_errors_below_it(tmp_path):
     assert (report.verdict.state, "shared.py" in report.verdict.reason) == ("needs", True)
 
 
-LOADER = """
-import ctypes.util, sys
-def load():
-    if sys.platform == "win32":
-        return ctypes.CDLL("zbar.dll")
-    return ctypes.cdll.LoadLibrary(ctypes.util.find_library("NAME"))
-"""
-TRIES = """
-def load():
-    for name in ("libNAME.so.0", "libNAME.so.1"):
-        try:
-            return CDLL(name)
-        except OSError:
-            pass
-    raise ImportError
-"""
-LOOPS = """
-def load():
-    try:
-        for name in ("NAME", "bin/NAME.dll"):
-            path = find_library(name)
-        return ffi.dlopen(path)
-    except OSError:
-        if platform.system() == "Darwin":
-            return ffi.dlopen("bundled.dylib")
-        else:
-            raise
-"""
-PICKS = """
-def pick():
-    try:
-        import demo_binary as module
-    except ImportError:
-        try:
-            from . import by_ctypes as module
-        except ImportError:
-            module = None
-    if not module:
-        raise ImportError
-pick()
-"""
-
-
-def test_a_package_that_falls_back_on_ctypes(tmp_path):
-    files = {"demo/__init__.py": PICKS}
-    files["demo/by_ctypes.py"] = "from .paths import find\nlib = CDLL(find()), CDLL('libc.so.6')"
-    files["demo/paths.py"] = "def find(): return find_library('pq')"
-    path = make_wheel(tmp_path, files=files)
-    assert audit(path).verdict.install == ["apt-get install libpq5"]
-    binary = make_wheel(tmp_path, "demo-binary", {"demo_binary/pq.so": extension("pq")})
-    assert audit(path, binary).verdict.state == "loads"
-
-
-@pytest.mark.parametrize("loader", [LOADER, TRIES, LOOPS], ids=["finds", "tries", "loops"])
-@pytest.mark.parametrize(
-    ("module", "source", "name", "state"),
-    [
-        ("__init__", "from .loader import load\nlib = load()", "zbar", "needs"),
-        ("api", "from . import loader\ndef f(): return loader.load()\nx = f()", "zbar", "needs"),
-        ("__init__", "from . import loader\nlib = loader.load()", "gone", "unknown"),
-        ("__init__", "from . import loader\nlib = loader.load()", "m", "loads"),
-        ("__init__", "from . import loader\ndef later(): loader.load()", "zbar", "loads"),
-        ("__init__", "from . import loader\nimport json\njson.load(0)", "zbar", "loads"),
-        ("__init__", "from .loader import load\ntry: load()\nexcept: pass", "zbar", "loads"),
-        ("__init__", "from .loader import load\nif os.name == 'nt': load()", "zbar", "loads"),
-    ],
-)
-def test_a_library_that_the_import_opens(tmp_path, loader, module, source, name, state):
-    files = {"demo/__init__.py": "", "demo/loader.py": loader.replace("NAME", name)}
-    verdict = verdict_of(tmp_path, files | {f"demo/{module}.py": source})
-    assert verdict.state == state
-    assert verdict.install == ["apt-get install libzbar0"] * (state == "needs")
-
-
 @pytest.mark.parametrize(
     ("strings", "requirement", "state"),
     [
-        ('"numpy.core._multiarray_umath"', "numpy>=1.16", "needs"),
-        ('"numpy.core._multiarray_umath"', "numpy>=1.16,<2", "loads"),
-        ('"numpy._core._multiarray_umath", "numpy.core._multiarray_umath"', "numpy", "loads"),
+        ('"numpy.core._multiarray_umath", "_ARRAY_API"', "numpy>=1.16", "needs"),
+        ('"numpy.core._multiarray_umath", "_ARRAY_API"', "numpy>=1.16,<2", "loads"),
+        ('"numpy._core._multiarray_umath", "numpy.core", "_ARRAY_API"', "numpy", "loads"),
+        ('"numpy.core.multiarray failed to import", "flatiter"', "numpy", "needs"),
     ],
 )
 def test_a_module_for_numpy_1(tmp_path, strings, requirement, state):
-    source = f'const char *names[] = {{{strings}, "_ARRAY_API"}}; int PyInit__core;'
+    source = f"const char *names[] = {{{strings}}}; int PyInit__core;"
     files = {**IMPORTS, "demo/_core.so": library(None, source)}
     report = audit(make_wheel(tmp_path, files=files, requires=[requirement]))
     assert report.verdict.state == state

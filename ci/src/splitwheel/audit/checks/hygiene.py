@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from splitwheel.audit.contents.imports import GENERIC_PACKAGES
 from splitwheel.audit.contents.scanned import Native, Scanned
 from splitwheel.audit.findings import Finding
 from splitwheel.audit.linker.linkage import Linkage, stem
 from splitwheel.audit.rules import Rule
+from splitwheel.audit.source.imports import GENERIC_PACKAGES
 from splitwheel.common import policy
 from splitwheel.common import wheels as relations
 from splitwheel.common.phrases import listed, readable

@@ -95,7 +95,7 @@ def faults(native: Native, linkage: Linkage) -> list[Fault]:
 
 
 def _numpy(native: Native, linkage: Linkage) -> Iterator[Fault]:
-    if not native.is_for_numpy_1 or native.owner.name == "numpy":
+    if not native.numpy.is_for_1 or native.owner.name == "numpy":
         return
     if at_hand := linkage.named("numpy"):
         version = max(each.wheel.version for each in at_hand)

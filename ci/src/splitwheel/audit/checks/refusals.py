@@ -37,6 +37,8 @@ def faults(native: Native, linkage: Linkage) -> Iterator[Fault]:
             "(Debian 13, Ubuntu 25.04) refuse to open it.",
             "Link with `-Wl,-z,noexecstack`, or run `patchelf --clear-execstack` on it. The usual "
             "cause is an assembly file without a .note.GNU-stack section.",
+            "needs",
+            f"glibc before 2.{NO_EXECUTABLE_STACK_FROM}, or `patchelf --clear-execstack` on it",
         )
     if binary.static_tls > STATIC_TLS_BYTES or _crosses_the_tls_limit(native, linkage):
         total = _static_tls(native, linkage)

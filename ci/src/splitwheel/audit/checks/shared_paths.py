@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator, Sequence
 
 from splitwheel.audit.contents import installed
-from splitwheel.audit.contents.imports import GENERIC_PACKAGES
 from splitwheel.audit.contents.scanned import Scanned
 from splitwheel.audit.findings import Finding
 from splitwheel.audit.rules import Rule
+from splitwheel.audit.source.imports import GENERIC_PACKAGES
 from splitwheel.common.phrases import listed
 from splitwheel_backend.model import record
 from splitwheel_backend.model.names import split_name

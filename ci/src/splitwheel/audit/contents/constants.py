@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from typing import IO
+from typing import IO, NamedTuple
 
 from splitwheel_backend.binary import fatbin
 from splitwheel_backend.binary.base import Binary, FormatError, Section, Source
@@ -14,7 +14,8 @@ READ_ONLY, DATA = re.compile(r"\.(rodata|rdata)$"), re.compile(r"\.l?(rodata|rda
 # Each starts with plain text, which is much quicker to search for than a choice of names.
 _ENDINGS = {"linux": re.compile(rb"\.so[.\d]{0,12}\0"), "win32": re.compile(rb"\.dll\0")}
 _START = re.compile(rb"\w{1,40}\Z")
-_NUMPY = re.compile(rb"numpy\._?core|numpy\.lib\0")
+_NUMPY = re.compile(rb"numpy\.(_?core|lib\0)(\.multiarray failed)?")
+_NUMPY_API = re.compile(rb"_ARRAY_API|flatiter\0")  # Cython checks the sizes of NumPy's types
 _FATBIN = re.compile(rb"\x50\xed\x55\xba\x01\0\x10\0(?s:(.{8}))")
 _PIECE, _MARGIN = 2**22, 4096
 
@@ -56,16 +57,22 @@ def nvidia_libraries(file: IO[bytes], binary: Binary) -> frozenset[str]:
     return frozenset(found)
 
 
-def is_for_numpy_1(file: IO[bytes], binary: Binary) -> bool:
-    """Tell whether it takes NumPy's C API, and looks for that only where NumPy 1 had it.
+class NumpyUse(NamedTuple):
+    is_imported: bool = False  # as the module is, where pybind11 and rust-numpy wait for an array
+    is_for_1: bool = False
+
+
+def numpy_use(file: IO[bytes], binary: Binary) -> NumpyUse:
+    """Tell whether it takes NumPy's C API or its types, and looks only where NumPy 1 had them.
 
     NumPy 2's headers, and the pybind11 and rust-numpy that support it, also try numpy._core.
     """
-    if not binary.calls_python:
-        return False
-    named = {match[0] for _, match in search(file, binary, READ_ONLY, _NUMPY)}
-    takes_api = search(file, binary, READ_ONLY, re.compile(rb"_ARRAY_API"))
-    return named == {b"numpy.core"} and any(takes_api)
+    found = search(file, binary, READ_ONLY, _NUMPY) if binary.calls_python else ()
+    if not (named := {match.groups() for _, match in found}):
+        return NumpyUse()
+    is_old = {package for package, _ in named} == {b"core"}
+    takes_api = is_old and any(search(file, binary, READ_ONLY, _NUMPY_API))
+    return NumpyUse(any(failure for _, failure in named), takes_api)
 
 
 def embedded_fatbins(file: IO[bytes], binary: Binary) -> list[fatbin.Container]:

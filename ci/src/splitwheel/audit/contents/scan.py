@@ -26,6 +26,7 @@ from splitwheel.audit.contents.scanned import (
     Sizes,
 )
 from splitwheel.audit.findings import Audience
+from splitwheel.common.downloader import Target
 from splitwheel_backend.binary import elf, fatbin, gpu_code, gpu_library, pe, reader
 from splitwheel_backend.binary.base import FormatError
 from splitwheel_backend.model import record
@@ -50,8 +51,10 @@ _CATEGORIES = (
 )
 
 
-def scan(wheel: Wheel, *, is_own: bool = False, audience: Audience = "either") -> Scanned:
-    scanned = Scanned(wheel, is_own, "maintainer" if is_own else audience)
+def scan(
+    wheel: Wheel, target: Target, *, is_own: bool = False, audience: Audience = "either"
+) -> Scanned:
+    scanned = Scanned(wheel, target, is_own, "maintainer" if is_own else audience)
     seen: set[tuple[int, int]] = set()
     with wheel.open() as archive:
         for member in wheel.members.values():
@@ -59,6 +62,8 @@ def scan(wheel: Wheel, *, is_own: bool = False, audience: Audience = "either") -
             seen.add((member.crc, member.size))
         _note_what_it_lacks(scanned, archive)
     scanned.sizes.add("zip directory", wheel.size - scanned.sizes.packed.total(), 0)
+    if scanned.audience == "installer" and not scanned.platforms:  # it may hold some for each
+        scanned.natives = [n for n in scanned.natives if n.platform == target.platform.os_arch]
     split_layout.arrange(scanned)
     return scanned
 
@@ -164,7 +169,7 @@ def _read(
             gpu_library.named(file, containers),
             replace(code, may_select=True),
         )
-    native.is_for_numpy_1 = constants.is_for_numpy_1(file, binary)
+    native.numpy = constants.numpy_use(file, binary)
     return native, containers
 
 

@@ -6,12 +6,15 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from splitwheel.audit.contents import imports
+from splitwheel.audit.contents.constants import NumpyUse
 from splitwheel.audit.contents.symbol_set import SymbolSet
 from splitwheel.audit.findings import Audience, Finding, fix_for
 from splitwheel.audit.rules import Rule
+from splitwheel.audit.source import imports
+from splitwheel.audit.source.vocabulary import Vocabulary
 from splitwheel.common import policy
 from splitwheel.common import wheels as relations
+from splitwheel.common.downloader import Target
 from splitwheel_backend.binary import gpu_code
 from splitwheel_backend.binary.base import Binary
 from splitwheel_backend.binary.fatbin import Container
@@ -70,7 +73,7 @@ class Native:
     gpu: gpu_code.GpuCode
     compressible: Compressible
     mentions: frozenset[str] = frozenset()  # NVIDIA's libraries that it names, as for dlopen
-    is_for_numpy_1: bool = False
+    numpy: NumpyUse = field(default_factory=NumpyUse)
     # The split moves fatbins into a library of their own.
     fatbins: dict[str, Container] = field(default_factory=dict, repr=False)  # those, by symbol
     gpu_users: "list[Native]" = field(default_factory=list, repr=False)  # judged in its place
@@ -154,6 +157,7 @@ class Native:
 @dataclass(eq=False)
 class Scanned:
     wheel: Wheel
+    target: Target  # where its source is taken to run, unless its tags rule that out
     is_own: bool  # one of the project's wheels, which are held to stricter rules
     audience: Audience = "either"  # of its findings' fixes
     extras: frozenset[str] = frozenset()  # those that were asked for
@@ -220,7 +224,31 @@ class Scanned:
 
     @cached_property
     def imported(self) -> imports.Imported:
-        return imports.read(self.wheel, self.files, self.modules)
+        usual = self.target.platform.os_arch
+        platform = usual if self.installs_on(usual) else min(self.platforms)
+        markers = platform.markers(self.target.python)
+        return imports.read(self.wheel, self.sources, self.modules, markers)
+
+    @cached_property
+    def sources(self) -> dict[str, Member]:
+        """Its Python modules, by the names that import them."""
+        return imports.sources_of(self.files)
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.wheel, self.sources)
+
+    @cached_property
+    def importable(self) -> set[str]:
+        """The dotted name of each file and folder, without its suffix."""
+        return imports.with_parents(map(imports.module_at, self.files))
+
+    def is_namespace(self, module: str) -> bool:
+        """Tell whether it has a folder of that name with no module for the folder itself."""
+        folder = module.replace(".", "/") + "/"
+        return f"{module}.__init__" not in self.importable and any(
+            path.startswith(folder) for path in self.files
+        )
 
     @cached_property
     def top_level(self) -> frozenset[str]:
@@ -284,7 +312,7 @@ class Scanned:
     def detach(self) -> None:
         """Read now what is otherwise read on demand, so that the wheel's file can go."""
         for each in (self, *self.trees):
-            _ = each.hints, each.imported, each.manifest, each.top_level
+            _ = each.hints, each.imported, each.manifest, each.top_level, each.vocabulary
         for native in self.binaries:
             native.compact()
 

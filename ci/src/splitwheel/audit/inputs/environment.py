@@ -16,11 +16,11 @@ from splitwheel.audit.findings import Finding
 from splitwheel.audit.linker.system import Host
 from splitwheel.audit.rules import Rule
 from splitwheel.common import process
+from splitwheel.common.downloader import Target
 from splitwheel.common.errors import InputError, SplitwheelError
 from splitwheel.common.phrases import listed
 from splitwheel.common.progress import Progress
 from splitwheel_backend.binary.base import FormatError
-from splitwheel_backend.model import platforms
 from splitwheel_backend.model.names import SHARED_LIBRARY
 from splitwheel_backend.split import runtime_files
 
@@ -59,7 +59,7 @@ class Found:
     findings: list[Finding]
 
 
-def read(python: str, progress: Progress) -> Found:
+def read(python: str, target: Target, progress: Progress) -> Found:
     program = _program(python)
     answer = process.run([program, "-I", "-S", "-c", _ASK_PYTHON], check=False, timeout=_TIMEOUT)
     try:
@@ -78,7 +78,7 @@ def read(python: str, progress: Progress) -> Found:
                     found = installed.load(dist_info)
                     if found.name not in earlier:
                         key = dist_info.name if found.name in distributions else found.name
-                        distributions[key] = _scan(found)
+                        distributions[key] = _scan(found, target)
                 except (FormatError, OSError) as error:
                     fix = "Install it again."
                     findings.append(Finding.about_the_set(Rule.UNREADABLE, str(error), fix))
@@ -109,8 +109,8 @@ def _search_path(site_folders: Iterable[str]) -> list[Path]:
     return list(dict.fromkeys(folder.resolve() for folder in found if os.path.isdir(folder)))
 
 
-def _scan(distribution: installed.Installed) -> Scanned:
-    scanned, gone = Scanned(distribution, False, "installer"), set(distribution.gone)
+def _scan(distribution: installed.Installed, target: Target) -> Scanned:
+    scanned, gone = Scanned(distribution, target, False, "installer"), set(distribution.gone)
     for member in distribution.members.values():
         is_library = SHARED_LIBRARY.search(member.name)
         if member.name in gone:
@@ -121,7 +121,7 @@ def _scan(distribution: installed.Installed) -> Scanned:
                 scan.in_place(scanned, member, file)
     scanned.sizes.add("installed files", distribution.size, distribution.size)
     # A package may hold binaries for several platforms, and choose among them.
-    scanned.natives = [n for n in scanned.natives if n.platform == platforms.this_machine().os_arch]
+    scanned.natives = [n for n in scanned.natives if n.platform == target.platform.os_arch]
     split_layout.arrange(scanned)
     return scanned
 

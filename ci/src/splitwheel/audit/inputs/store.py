@@ -10,11 +10,12 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import splitwheel_backend
-from splitwheel.audit import contents
+from splitwheel.audit import contents, source
 from splitwheel.audit.contents.scan import scan
 from splitwheel.audit.contents.scanned import Scanned
 from splitwheel.audit.inputs.selection import Locked, Selection
 from splitwheel.common import cache, downloader
+from splitwheel.common.downloader import Target
 from splitwheel.common.errors import CommandError, InputError
 from splitwheel.common.progress import Progress
 from splitwheel_backend.binary.base import FormatError
@@ -26,7 +27,7 @@ _AT_ONCE = 16  # starting pip takes longer than most downloads, but each takes r
 
 def scanned(selection: Selection, progress: Progress) -> list[Scanned]:
     """Read its wheels. One that is no usable wheel is added to its `unread`."""
-    found = {locked: _stored(locked) for locked in selection.wheels}
+    found = {locked: _stored(locked, selection.target) for locked in selection.wheels}
     missing = [locked for locked, known in found.items() if not known]
     with progress.step("Downloading and reading wheels") if missing else nullcontext():
         for start in range(0, len(missing), _AT_ONCE):
@@ -37,7 +38,7 @@ def scanned(selection: Selection, progress: Progress) -> list[Scanned]:
                     progress.advance(number, len(missing))
                     path = _on_disk(locked) or folder / locked.file
                     try:
-                        found[locked] = _scan(locked, path)
+                        found[locked] = _scan(locked, path, selection.target)
                     except FormatError as error:
                         problem = error.message.replace(str(path), locked.file).rstrip(".")
                         selection.unread[locked.name] = f"cannot be read: {problem}"
@@ -61,8 +62,10 @@ def _on_disk(locked: Locked) -> Path | None:
     return Path(url2pathname(urlsplit(locked.url).path))
 
 
-def _entry(locked: Locked) -> Path:
-    key = hashlib.sha256(repr((locked.file, sorted(locked.hashes))).encode()).hexdigest()
+def _entry(locked: Locked, target: Target) -> Path:
+    key = hashlib.sha256(
+        repr((locked.file, sorted(locked.hashes), str(target))).encode()
+    ).hexdigest()
     return cache.root() / "audit" / f"scans-{_code_digest()}" / key
 
 
@@ -70,30 +73,31 @@ def _entry(locked: Locked) -> Path:
 def _code_digest() -> str:
     """Name the code that scans, so that no other release's results are taken."""
     backend = Path(splitwheel_backend.__file__).parent
-    folders = (Path(contents.__file__).parent, backend / "binary", backend / "wheel")
+    folders = [Path(package.__file__).parent for package in (contents, source)]
+    folders += [backend / "binary", backend / "wheel"]
     sources = [file for folder in folders for file in sorted(folder.glob("*.py"))]
     texts = (file.read_text("utf-8") for file in (*sources, backend / "model/nvidia.toml"))
     return cache.digest(sys.version, version.VERSION, *texts)
 
 
-def _stored(locked: Locked) -> Scanned | None:
+def _stored(locked: Locked, target: Target) -> Scanned | None:
     if path := _on_disk(locked):
         _check_hash(locked, path)
     with suppress(
         OSError, EOFError, pickle.UnpicklingError, AttributeError, ImportError, TypeError
     ):
-        found: Scanned = pickle.loads(_entry(locked).read_bytes())
+        found: Scanned = pickle.loads(_entry(locked, target).read_bytes())
         return found
     return None
 
 
-def _scan(locked: Locked, path: Path) -> Scanned:
+def _scan(locked: Locked, path: Path, target: Target) -> Scanned:
     if not _on_disk(locked):
         _check_hash(locked, path)
-    found = scan(reader.load(path), audience="installer")
+    found = scan(reader.load(path), target, audience="installer")
     found.detach()
     if locked.hashes:
-        cache.make_folder((entry := _entry(locked)).parent)
+        cache.make_folder((entry := _entry(locked, target)).parent)
         partial = entry.with_suffix(f".{os.getpid()}.tmp")
         partial.write_bytes(pickle.dumps(found))
         partial.replace(entry)

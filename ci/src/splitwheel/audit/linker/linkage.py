@@ -128,6 +128,18 @@ class Linkage:
                 found.setdefault(key, []).append(scanned)
         return found
 
+    def with_module(self, top: str) -> list[Scanned]:
+        """List the wheels that install something under a top-level name."""
+        return self._tops.get(top, [])
+
+    @cached_property
+    def _tops(self) -> dict[str, list[Scanned]]:
+        found: dict[str, list[Scanned]] = {}
+        for scanned in self.wheels:
+            for name in scanned.top_level:
+                found.setdefault(name, []).append(scanned)
+        return found
+
     def links(self, native: Native) -> list[Link]:
         if native not in self._links:
             needed = dict.fromkeys(native.binary.needed)

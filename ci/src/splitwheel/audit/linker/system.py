@@ -32,7 +32,8 @@ def package_of(library: str) -> str | None:
 
 def soname_of(name: str) -> str | None:
     """Return the known library that find_library(name) gives."""
-    return next((soname for soname in _PACKAGES if soname.startswith(f"lib{name}.so")), None)
+    pattern = re.compile(rf"lib{re.escape(name)}(-[\d.]+)?\.so")
+    return next(filter(pattern.match, _PACKAGES), None)
 
 
 @cache

@@ -1,76 +1,149 @@
-"""What a wheel's Python code lacks as it is imported: libraries that it opens, and modules."""
+"""What a wheel's Python code lacks as it is imported: modules, names in them, and libraries."""
 
-import sys
+import re
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+from packaging.utils import canonicalize_name
 
 from splitwheel.audit.contents.scanned import Scanned
 from splitwheel.audit.linker import system
 from splitwheel.audit.linker.linkage import Linkage, stem
+from splitwheel.audit.results import modules
 from splitwheel.audit.results.verdict import Obstacle
-from splitwheel.common.phrases import listed
-from splitwheel_backend.model import driver
+from splitwheel.audit.source import values
+from splitwheel.audit.source.values import Group, Library, Need
+from splitwheel.common import policy
+from splitwheel_backend.model import driver, providers
 
-_ALWAYS_THERE = {"c", "m", "dl", "pthread", "rt", "util", "z", "stdc++", "gcc_s", "python3"}
-# The standard library of any Python that is audited for, beyond the one that is running.
-_STANDARD = {*sys.stdlib_module_names, "__main__", "annotationlib", "compression"}
-_REMOVED = {"distutils": 12, "imp": 12, "asyncore": 12, "cgi": 13, "audioop": 13, "imghdr": 13}
-_IN_SETUPTOOLS = {
-    "distutils": "setuptools",
-    "setuptools": "setuptools",
-    "pkg_resources": "setuptools<81",
-}
+# glibc, the C++ runtime, and what Python's own modules link.
+_ALWAYS_THERE = re.compile(
+    r"c|m|dl|pthread|rt|util|resolv|z|stdc\+\+|gcc_s|python[\d.]*|System|objc"
+    r"|ssl|crypto?|ffi|sqlite3|bz2|lzma|uuid|readline|ncursesw|tinfo"
+)
+_FILE = re.compile(r"\w[\w.+-]*\.(so[.\d]*|dll|dylib)")
+_RAISES = Obstacle("unknown", "Its import seems to raise an exception on this Python and platform.")
 
-
-def libraries(scanned: Scanned, linkage: Linkage, *, has_driver: bool) -> Iterator[Obstacle]:
-    """Judge what it opens through ctypes or cffi. A loader's several names are alternatives."""
-    if scanned.manifest or not scanned.preloads or not (names := sorted(scanned.imported.opened)):
-        return
-    tried = {name.partition(".")[0] for name in scanned.imported.tried} - scanned.top_level
-    if any(wheel.natives and tried & wheel.top_level for wheel in linkage.wheels):
-        return  # it takes that package's compiled code instead, as psycopg does
-    held = {
-        stem(native.name)
-        for wheel in (scanned, *linkage.required(scanned))
-        for native in wheel.natives
-        if not native.is_extension and (wheel is scanned or wheel.moved or not native.is_vendored)
-    }
-    lacking = [
-        name
-        for name in names
-        if name not in _ALWAYS_THERE
-        and not any(each.startswith(stem(name)) for each in held)
-        and not (linkage.host and linkage.host.finds(name))
-    ]
-    is_linux = linkage.installation.target.platform.system == "linux"
-    if known := [soname for name in lacking if is_linux and (soname := system.soname_of(name))]:
-        for soname in known:
-            reason = f"Its import opens {soname}, which no wheel supplies."
-            yield Obstacle("needs", reason, soname, "apt-get", system.package_of(soname) or "")
-    elif linkage.joins.code(scanned) or lacking != names:
-        return
-    elif of_driver := [f"lib{name}.so.1" for name in names if driver.supplies(f"lib{name}.so.1")]:
-        if linkage.host or not has_driver:
-            yield Obstacle("needs", f"Its import opens {of_driver[0]}.", of_driver[0], "driver")
-    else:
-        what = listed((f"lib{name}" for name in names if name), 3) or "a library by a computed name"
-        yield Obstacle("unknown", f"It holds no binary, but its import opens {what}.")
+Lacks = dict[Obstacle, bool]  # whether the import is sure to meet each
 
 
-def modules(scanned: Scanned, linkage: Linkage) -> Iterator[Obstacle]:
-    """Find what it always imports, and nothing installs."""
-    installation, imported = linkage.installation, scanned.imported
-    if imported.changes_the_search or linkage.supply(scanned).names & installation.unread.keys():
-        return
-    removed = {
-        name for name, minor in _REMOVED.items() if installation.target.python.minor >= minor
-    }
-    present = (_STANDARD | _REMOVED.keys()) - removed
-    present = present.union(*(wheel.top_level for wheel in linkage.wheels))
-    if "setuptools" in present:
-        present.add("distutils")
-    for name in sorted({name.partition(".")[0] for name in imported.always} - present):
-        reason, package = f"It imports {name}, which nothing installs.", _IN_SETUPTOOLS.get(name)
-        # A distribution that is named as the module may be a stranger's, so none is suggested.
-        yield Obstacle(
-            "needs", reason, f"the module {name}", "pip" if package else None, package or ""
+class AtImport:
+    def __init__(self, scanned: Scanned, linkage: Linkage, *, has_driver: bool) -> None:
+        self.scanned, self.linkage, self.has_driver = scanned, linkage, has_driver
+        self._system = linkage.installation.target.platform.system
+        self._supply = linkage.supply(scanned)
+        self._known: dict[Need, Lacks] = {}
+        self._libraries: set[Obstacle] = set()
+
+    def obstacles(self) -> Iterator[Obstacle]:
+        scanned, installation = self.scanned, self.linkage.installation
+        is_followed = scanned.whole in installation.followed and not installation.host
+        if scanned.manifest or not (is_followed or scanned.preloads):
+            return
+        is_all_seen = is_followed and self._supply.names.isdisjoint(installation.unread)
+        for obstacle, is_sure in self._lacks(scanned.imported.start).items():
+            if not (is_sure or obstacle.installer):
+                yield replace(obstacle, state="unknown", need=None)
+            elif is_all_seen or obstacle in self._libraries:
+                yield obstacle
+
+    def _lacks(self, need: Need) -> Lacks:
+        if need not in self._known:
+            self._known[need] = {}  # modules import one another
+            match need:
+                case Group():
+                    self._known[need] = self._of_group(need)
+                case str():
+                    self._known[need] = self._of_name(need)
+                case Library() if obstacle := self._of_library(need):
+                    self._libraries |= {obstacle} - {_RAISES}
+                    self._known[need] = {obstacle: True}
+                case None:
+                    self._known[need] = {_RAISES: True}
+        return self._known[need]
+
+    def _of_group(self, group: Group) -> Lacks:
+        failures = [self._lacks(attempt) for attempt in group.unless]
+        if not all(failures) or (group.given and all(map(self._lacks, group.given))):
+            return {}
+        found: Lacks = {}
+        for need in group.needs:
+            for obstacle, is_sure in self._lacks(need).items():
+                found[obstacle] = is_sure or found.get(obstacle, False)
+        if failures and found:  # any one of the ways would do, so the easiest is named
+            is_sure = all(any(way.values()) for way in (*failures, found))
+            easiest = max([*failures, found], key=self._ease)
+            found = {obstacle: is_sure and sure for obstacle, sure in easiest.items()}
+        # Much code imports or raises under conditions that never hold. Little opens a library so.
+        return {
+            obstacle: is_sure and group.is_sure
+            for obstacle, is_sure in found.items()
+            if (is_sure and group.is_sure) or obstacle in self._libraries
+        }
+
+    def _ease(self, way: Lacks) -> tuple[bool, ...]:
+        has_command = all(obstacle.installer for obstacle in way)
+        return has_command, not self._libraries.isdisjoint(way), _RAISES not in way
+
+    def _of_name(self, name: str) -> Lacks:
+        imported, parent = self.scanned.imported, name.rpartition(".")[0]
+        above = self._lacks(parent) if parent else {}
+        if name in imported.needs:
+            return above | self._lacks(imported.needs[name])
+        if (native := self.scanned.modules.get(name)) and native.numpy.is_imported:
+            return above | self._lacks("numpy")
+        top = canonicalize_name(name.partition(".")[0])
+        if top in self._supply.names and not self.linkage.named(top):
+            return {}  # it is required, and was not seen
+        if above or (imported.changes_the_search and not self._is_in_another(parent)):
+            return above
+        obstacle = modules.obstacle(name, self.linkage)
+        return {obstacle: True} if obstacle else {}
+
+    def _is_in_another(self, module: str) -> bool:
+        wheels = self.linkage.with_module(module.partition(".")[0])
+        return any(module in it.sources for it in wheels if it is not self.scanned.whole)
+
+    @cached_property
+    def _held(self) -> set[str]:
+        others = (n for wheel in self.linkage.required(self.scanned) for n in wheel.natives)
+        shared = (n for n in others if n.owner.moved or not (n.is_vendored or n.is_extension))
+        return {stem(native.name) for native in (*self.scanned.natives, *shared)}
+
+    def _is_there(self, title: str) -> bool:
+        host, is_windows = self.linkage.host, self._system == "win32"
+        return bool(
+            _ALWAYS_THERE.fullmatch(title)
+            or (is_windows and policy.is_system_library(f"{title}.dll", "win32"))
+            or (stem(title) and any(held.startswith(stem(title)) for held in self._held))
+            or (host and host.finds(title))
         )
+
+    def _of_library(self, library: Library) -> Obstacle | None:
+        """Judge one call. The names that may reach it are alternatives."""
+        words = [word.rpartition("/")[2] for word in library.words]
+        files = [word for word in words if _FILE.fullmatch(word)]
+        suffix = values.LIBRARY_FILES.get(self._system, "").removeprefix("lib").removeprefix("%s")
+        if files and not (files := [file for file in files if suffix in file]):
+            return _RAISES  # they are another system's
+        titles = [re.sub(r"^lib|\.(so[.\d]*|dll|dylib)$", "", it) for it in files or words]
+        host, supply = self.linkage.host, self._supply
+        holders = [each for file in files for each in providers.of_library(file, self._system)]
+        is_required = any(it in supply.nvidia and not supply.nvidia[it].extra for it in holders)
+        if is_required or any(map(self._is_there, titles)) or (host and any(map(host.has, files))):
+            return None
+        for title in titles if self._system == "linux" else ():
+            if soname := system.soname_of(title):
+                reason = f"Its import opens {soname}, which no wheel supplies."
+                return Obstacle("needs", reason, soname, "apt-get", system.package_of(soname) or "")
+            if driver.supplies(soname := f"lib{title}.so.1"):
+                needs = Obstacle("needs", f"Its import opens {soname}.", soname, "driver")
+                return needs if host or not self.has_driver else None
+        if files:
+            is_unseen = any(each.extra is None for each in supply.unseen.values())
+            reason = f"Its import opens {files[0]}, which no wheel at hand supplies."
+            return Obstacle("unknown" if is_unseen else "needs", reason, files[0])
+        if self.linkage.joins.code(self.scanned):
+            return None
+        return Obstacle("unknown", "It holds no binary, and opens a library by a computed name.")

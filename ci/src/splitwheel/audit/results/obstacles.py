@@ -10,10 +10,12 @@ from splitwheel.audit.linker import reach, system
 from splitwheel.audit.linker.linkage import Link, Linkage
 from splitwheel.audit.results import at_import
 from splitwheel.audit.results.verdict import Installer, Obstacle, Verdict, summary
+from splitwheel.audit.source import imports
 from splitwheel.common import policy
 from splitwheel.common import wheels as relations
 from splitwheel.common.phrases import listed
 from splitwheel_backend.model import nvidia
+from splitwheel_backend.model.names import SHARED_LIBRARY
 
 _BACKEND = re.compile(r"[_-](cpu|cuda|cu|rocm|hip|xpu|sycl|avx|sse)\d*(?=[._])")
 
@@ -61,22 +63,24 @@ class Judge:
                     )
             elif not natives:
                 reason = "It holds only headers." if scanned.manifest else "It has no native code."
+            found = [*self._of_the_wheel(scanned), *counted]
+            if any(each.state == "fails" for each in found) and _may_import_without_binaries(view):
+                found = list(map(_softened, found))
             self._judged[scanned] = [
                 Obstacle("loads", reason),
-                *self._of_the_wheel(scanned),
+                *(Obstacle("fails", f"It lacks {path}.") for path in scanned.absent),
                 *(
                     Obstacle("fails", f"{forwarder.name} forwards to a library {problem}.")
                     for forwarder, problem in loading.broken_forwarders(view, self.linkage)
                 ),
-                *counted,
+                *found,
                 *self._of_its_imports(view),
             ]
         return self._judged[scanned]
 
     def _of_its_imports(self, scanned: Scanned) -> Iterator[Obstacle]:
-        yield from at_import.libraries(scanned, self.linkage, has_driver=self.has_driver)
+        yield from at_import.AtImport(scanned, self.linkage, has_driver=self.has_driver).obstacles()
         if scanned.whole in self.linkage.installation.followed and not self.linkage.host:
-            yield from at_import.modules(scanned, self.linkage)
             for other in self.linkage.required(scanned):  # what is optional there may not be here
                 modules = self.linkage.joins.view(other).modules
                 names = sorted(scanned.imported.always & modules.keys())
@@ -142,8 +146,6 @@ class Judge:
                 yield from (root for root in group if root in lacking and "cpu" in root.name)
 
     def _of_the_wheel(self, scanned: Scanned) -> Iterator[Obstacle]:
-        for path in scanned.absent:
-            yield Obstacle("fails", f"It lacks {path}.")
         for path in scanned.dropped:
             yield Obstacle("unknown", f"It lacks {path}, which its RECORD lists.")
         if scanned in self.linkage.installation.unresolved:
@@ -245,6 +247,14 @@ class Judge:
         whose = "one of NVIDIA's that" if nvidia.LIBRARY_NAME.match(name) else "which"
         reason = f"{native.name} needs {name}, {whose} no wheel or requirement supplies."
         return Obstacle("fails", reason, name)
+
+
+def _may_import_without_binaries(scanned: Scanned) -> bool:
+    """Tell whether it has Python code that is not seen to import a compiled module."""
+    if scanned.is_own or scanned.manifest or not scanned.sources:
+        return False
+    compiled = {imports.module_at(path) for path in scanned.files if SHARED_LIBRARY.search(path)}
+    return compiled.isdisjoint(scanned.imported.always)
 
 
 def _build_of(native: Native) -> str:

@@ -1,0 +1,1 @@
+"""What a wheel's Python source does while it is imported. None of it is run."""
