@@ -23,8 +23,8 @@ from splitwheel.audit.checks import project as project_checks
 from splitwheel.audit.contents.scan import scan
 from splitwheel.audit.contents.scanned import Scanned
 from splitwheel.audit.findings import Audience, Finding
-from splitwheel.audit.gate import baseline, losses, release, sdist
-from splitwheel.audit.inputs import arguments, dependencies, environment, projects, store
+from splitwheel.audit.gate import sdist
+from splitwheel.audit.inputs import arguments, dependencies, projects, store
 from splitwheel.audit.inputs.index import Index
 from splitwheel.audit.inputs.selection import Choices
 from splitwheel.audit.linker.linkage import Installation, Linkage
@@ -87,6 +87,8 @@ def audit(inputs: Sequence[str], options: Options, progress: Progress = SILENT) 
         else:
             findings += shared_paths.check(wheels, are_installed_together=False)
         if options.release:
+            from splitwheel.audit.gate import release  # start-up is half the time of most audits
+
             findings += release.check(wheels, [*given.strays, *given.sdists], around, options.tag)
         described = {}
         for scanned in (*wheels, *locked):
@@ -204,6 +206,8 @@ def _compare(
     described: dict[Scanned, report.WheelReport], options: Options, target: Target, index: Index
 ) -> list[Finding]:
     """Add to each description what changed since the baseline."""
+    from splitwheel.audit.gate import baseline, losses
+
     names = {scanned.name for scanned in described}
     paths = arguments.baseline(str(options.baseline), list(described), index, target)
     old = [
@@ -228,6 +232,8 @@ def _compare(
 def audit_environment(
     python: str, given: gpus.Machine, progress: Progress = SILENT
 ) -> report.Report:
+    from splitwheel.audit.inputs import environment
+
     target = Target(platforms.this_machine(), pythons.running())
     found = environment.read(python, target, progress)
     machine, wheels = environment.machine(given, progress), found.distributions

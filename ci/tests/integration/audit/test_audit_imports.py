@@ -110,6 +110,29 @@ def test_a_package_that_imports_nothing_is_judged_by_its_modules(tmp_path):
     assert judged(tmp_path, files)[0].install == ["apt-get install libzbar0"]
 
 
+@pytest.mark.parametrize(
+    ("source", "state"),
+    [("from asyncio import coroutine", "unknown"), ("import optional", "loads")],
+)
+def test_one_of_those_modules_that_no_optional_package_mends(tmp_path, source, state):
+    assert judged(tmp_path, {"demo/__init__.py": "", "demo/api.py": source})[0].state == state
+
+
+@pytest.mark.parametrize(("module", "state"), [("helper", "loads"), ("helper.gl", "needs")])
+def test_a_module_of_a_dependency_that_only_its_user_imports(index, module, state):
+    files = {f"helper/{name}.py": "" for name in "abc"}
+    files["helper/__init__.py"] = "from . import a, b, c"
+    index.publish("helper", files | {"helper/gl.py": f"{PRELUDE}ctypes.CDLL('libGL.so.1')"})
+    index.publish("demo", {"demo.py": f"import {module}"}, requires=["helper"])
+    assert audit("demo").verdict.state == state
+
+
+def test_a_module_that_a_pth_file_leads_to(tmp_path):
+    helper = make_wheel(tmp_path, "helper", {"helper.pth": "inner", "inner/deep/a.py": ""})
+    path = make_wheel(tmp_path, files={"demo.py": "import deep.a"})
+    assert audit(path, helper, resolve=True).verdict.state == "loads"
+
+
 PICKS = """
 def pick():
     try:

@@ -7,7 +7,6 @@ from splitwheel.audit.findings import Finding
 from splitwheel.audit.linker.linkage import Linkage
 from splitwheel.audit.rules import Rule
 from splitwheel.common.phrases import listed
-from splitwheel.toolkit import floors
 from splitwheel_backend.model import providers
 
 
@@ -21,6 +20,8 @@ def check(scanned: Scanned, linkage: Linkage) -> Iterator[Finding]:
         for provider, declared in linkage.supply(scanned, native.platform).nvidia.items():
             if provider not in linked or declared.name != provider.distribution:
                 continue
+            from splitwheel.toolkit import floors  # that package is slow to import
+
             needed, specifier = floors.lowest(provider, imported), declared.requirement.specifier
             if any(specifier.contains(release) for release in needed.lacking):
                 yield native.finding(

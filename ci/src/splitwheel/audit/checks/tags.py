@@ -7,6 +7,7 @@ from splitwheel.audit.contents.scanned import Native, Scanned
 from splitwheel.audit.findings import Fault, Finding
 from splitwheel.audit.linker.linkage import Linkage
 from splitwheel.audit.rules import Rule
+from splitwheel.audit.source import imports
 from splitwheel.common import policy
 from splitwheel.common.phrases import listed
 from splitwheel_backend.model import platforms, pythons
@@ -43,6 +44,8 @@ def _platform(scanned: Scanned) -> Iterator[Finding]:
     if not scanned.platforms:
         # With binaries for several platforms it may well pick one at run time.
         is_certain = len(set(built_for)) == 1 and not re.search(r"(^|/)(tests?|data)/", first)
+        if scanned.audience == "installer":  # who needs it to load on one platform alone
+            is_certain = not scanned.natives and imports.module_at(first) in scanned.imported.always
         yield scanned.finding(
             Rule.WRONG_TAG if is_certain else Rule.WRONG_TAG_UNSURE,
             f"The wheel is tagged {listed(map(str, scanned.wheel.tags))} but holds {held}, so pip "

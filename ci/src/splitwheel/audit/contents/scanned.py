@@ -227,7 +227,8 @@ class Scanned:
         usual = self.target.platform.os_arch
         platform = usual if self.installs_on(usual) else min(self.platforms)
         markers = platform.markers(self.target.python)
-        return imports.read(self.wheel, self.sources, self.modules, markers)
+        with_inner = self.audience == "installer" and self.preloads
+        return imports.read(self.wheel, self.sources, self.modules, markers, with_inner=with_inner)
 
     @cached_property
     def sources(self) -> dict[str, Member]:
@@ -242,6 +243,14 @@ class Scanned:
     def importable(self) -> set[str]:
         """The dotted name of each file and folder, without its suffix."""
         return imports.with_parents(map(imports.module_at, self.files))
+
+    @cached_property
+    def behind_pth_files(self) -> set[str]:
+        """The top-level names that its .pth files may add."""
+        has_one = self.name != "setuptools" and any(
+            re.fullmatch(r"[^/]+\.pth", p) for p in self.files
+        )
+        return {name.rpartition(".")[2] for name in self.importable} if has_one else set()
 
     def is_namespace(self, module: str) -> bool:
         """Tell whether it has a folder of that name with no module for the folder itself."""

@@ -1,7 +1,7 @@
 """What a wheel's Python code lacks as it is imported: modules, names in them, and libraries."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -29,12 +29,18 @@ Lacks = dict[Obstacle, bool]  # whether the import is sure to meet each
 
 
 class AtImport:
-    def __init__(self, scanned: Scanned, linkage: Linkage, *, has_driver: bool) -> None:
+    def __init__(
+        self,
+        scanned: Scanned,
+        of: "Callable[[Scanned], AtImport]",
+        linkage: Linkage,
+        *,
+        has_driver: bool,
+    ) -> None:
         self.scanned, self.linkage, self.has_driver = scanned, linkage, has_driver
+        self._of, self._supply = of, linkage.supply(scanned)
         self._system = linkage.installation.target.platform.system
-        self._supply = linkage.supply(scanned)
         self._known: dict[Need, Lacks] = {}
-        self._libraries: set[Obstacle] = set()
 
     def obstacles(self) -> Iterator[Obstacle]:
         scanned, installation = self.scanned, self.linkage.installation
@@ -42,11 +48,17 @@ class AtImport:
         if scanned.manifest or not (is_followed or scanned.preloads):
             return
         is_all_seen = is_followed and self._supply.names.isdisjoint(installation.unread)
-        for obstacle, is_sure in self._lacks(scanned.imported.start).items():
-            if not (is_sure or obstacle.installer):
-                yield replace(obstacle, state="unknown", need=None)
-            elif is_all_seen or obstacle in self._libraries:
-                yield obstacle
+        for module in (*scanned.imported.tops, *scanned.imported.inner):
+            is_top = module in scanned.imported.tops
+            for obstacle, is_sure in self._lacks(module).items():
+                if obstacle.lack == "library":
+                    is_plain = is_sure or obstacle.installer
+                    yield obstacle if is_plain else replace(obstacle, state="unknown")
+                elif is_all_seen and is_top:
+                    yield obstacle
+                elif is_all_seen and obstacle.lack == "removed":  # no optional package cures that
+                    reason = f"Its module {module} does not load. {obstacle.reason}"
+                    yield Obstacle("unknown", reason)
 
     def _lacks(self, need: Need) -> Lacks:
         if need not in self._known:
@@ -57,8 +69,8 @@ class AtImport:
                 case str():
                     self._known[need] = self._of_name(need)
                 case Library() if obstacle := self._of_library(need):
-                    self._libraries |= {obstacle} - {_RAISES}
-                    self._known[need] = {obstacle: True}
+                    found = obstacle if obstacle is _RAISES else replace(obstacle, lack="library")
+                    self._known[need] = {found: True}
                 case None:
                     self._known[need] = {_RAISES: True}
         return self._known[need]
@@ -79,12 +91,12 @@ class AtImport:
         return {
             obstacle: is_sure and group.is_sure
             for obstacle, is_sure in found.items()
-            if (is_sure and group.is_sure) or obstacle in self._libraries
+            if (is_sure and group.is_sure) or obstacle.lack == "library"
         }
 
     def _ease(self, way: Lacks) -> tuple[bool, ...]:
         has_command = all(obstacle.installer for obstacle in way)
-        return has_command, not self._libraries.isdisjoint(way), _RAISES not in way
+        return has_command, any(it.lack == "library" for it in way), _RAISES not in way
 
     def _of_name(self, name: str) -> Lacks:
         imported, parent = self.scanned.imported, name.rpartition(".")[0]
@@ -93,17 +105,19 @@ class AtImport:
             return above | self._lacks(imported.needs[name])
         if (native := self.scanned.modules.get(name)) and native.numpy.is_imported:
             return above | self._lacks("numpy")
-        top = canonicalize_name(name.partition(".")[0])
-        if top in self._supply.names and not self.linkage.named(top):
+        top = name.partition(".")[0]
+        if (dist := canonicalize_name(top)) in self._supply.names and not self.linkage.named(dist):
             return {}  # it is required, and was not seen
-        if above or (imported.changes_the_search and not self._is_in_another(parent)):
+        others = [it for it in self.linkage.with_module(top) if it is not self.scanned.whole]
+        for other in (it for it in others if name in it.sources and it.preloads and not it.trees):
+            if name in other.imported.needs and name not in other.imported.always:
+                return above | self._of(other)._lacks(name)
+        is_anothers = any(parent in other.sources for other in others)
+        is_own = parent in imported.needs and f"{parent}.__init__" not in self.scanned.importable
+        if above or is_own or (imported.changes_the_search and not is_anothers):
             return above
         obstacle = modules.obstacle(name, self.linkage)
         return {obstacle: True} if obstacle else {}
-
-    def _is_in_another(self, module: str) -> bool:
-        wheels = self.linkage.with_module(module.partition(".")[0])
-        return any(module in it.sources for it in wheels if it is not self.scanned.whole)
 
     @cached_property
     def _held(self) -> set[str]:

@@ -2,11 +2,12 @@
 
 import sys
 from collections import abc
+from dataclasses import replace
 
 from packaging.version import Version
 
 from splitwheel.audit.linker.linkage import Linkage
-from splitwheel.audit.results.verdict import Installer, Obstacle
+from splitwheel.audit.results.verdict import Obstacle
 
 # The minor version of Python 3 from which each is gone, or there.
 _GONE = {
@@ -21,6 +22,7 @@ _NEW = {"tomllib": 11, "annotationlib": 14, "compression": 14}
 _STANDARD = {*sys.stdlib_module_names, *_GONE, *_NEW, "__main__"}
 _ONLY_WINDOWS = {"winreg", "msvcrt", "_winapi", "nt", "winsound"}
 _NOT_WINDOWS = {"fcntl", "grp", "posix", "pwd", "resource", "syslog", "termios"}
+_ABSENT = "nothing installs"
 _IN_SETUPTOOLS = {
     "distutils": "setuptools",
     "setuptools": "setuptools",
@@ -43,13 +45,13 @@ def obstacle(dotted: str, linkage: Linkage) -> Obstacle | None:
     module, _, name = dotted.rpartition(".")
     top, target = dotted.partition(".")[0], linkage.installation.target
 
-    def needs(
-        why: str, need: str, installer: Installer | None = None, package: str = ""
-    ) -> Obstacle:
-        return Obstacle("needs", f"It imports {dotted}, which {why}.", need, installer, package)
+    def needs(why: str, need: str, pin: str = "") -> Obstacle:
+        reason, is_removed = f"It imports {dotted}, which {why}.", pin or why != _ABSENT
+        found = Obstacle("needs", reason, need, "pip" if pin else None, pin)
+        return replace(found, lack="removed") if is_removed else found
 
     if dotted in ("tkinter", "turtle") and target.platform.system == "linux":
-        return needs("needs Tk, and a slim container lacks that", "Tk", "apt-get", "tk")
+        return Obstacle("needs", f"It imports {dotted}, which needs Tk.", "Tk", "apt-get", "tk")
     if module and target.python.minor >= _GONE.get(dotted, 999):
         return needs(f"Python {target.python} no longer has", f"Python before 3.{_GONE[dotted]}")
     elsewhere = _NOT_WINDOWS if target.platform.system == "win32" else _ONLY_WINDOWS
@@ -58,22 +60,23 @@ def obstacle(dotted: str, linkage: Linkage) -> Obstacle | None:
         return None
     wheels = linkage.with_module("setuptools" if top == "distutils" else top)
     if not wheels:
+        if module:  # a .pth file led to its package
+            return None
         # A distribution that is named as the module may be a stranger's, so none is suggested.
-        package = _IN_SETUPTOOLS.get(dotted, "")
-        return needs(
-            "nothing installs", f"the module {dotted}", "pip" if package else None, package
-        )
+        is_on_a_path = any(top in wheel.behind_pth_files for wheel in linkage.wheels)
+        pin = _IN_SETUPTOOLS.get(dotted, "")
+        return None if is_on_a_path else needs(_ABSENT, f"the module {dotted}", pin)
     owner = next((each for each in wheels if module in each.importable), wheels[0])
     release = f"{owner.name} {owner.wheel.version}"
     if module == "numpy" and (limit := _NUMPY_BEFORE.get(name)):
         pin = f"numpy<{limit}"
         is_gone = owner.wheel.version >= Version(limit)
-        return needs(f"{release} lacks", "an older NumPy", "pip", pin) if is_gone else None
+        return needs(f"{release} lacks", "an older NumPy", pin) if is_gone else None
     if not (module and _lacks(module, name, linkage, set())):
         return None
     if module in owner.sources:
         return needs(f"{release} lacks", f"another release of {owner.name}")
-    return needs("nothing installs", f"the module {dotted}")
+    return needs(_ABSENT, f"the module {dotted}")
 
 
 def _lacks(module: str, name: str, linkage: Linkage, seen: set[str]) -> bool:

@@ -1,14 +1,15 @@
 """What stands between a plain install on a slim system and a wheel's code being loaded."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
+from functools import cache
 
 from splitwheel.audit.checks import gpus, loading, tags
 from splitwheel.audit.contents.scanned import Native, Scanned
 from splitwheel.audit.linker import reach, system
 from splitwheel.audit.linker.linkage import Link, Linkage
-from splitwheel.audit.results import at_import
+from splitwheel.audit.results.at_import import AtImport
 from splitwheel.audit.results.verdict import Installer, Obstacle, Verdict, summary
 from splitwheel.audit.source import imports
 from splitwheel.common import policy
@@ -25,6 +26,9 @@ class Judge:
         self.linkage, self.machine = linkage, machine
         self.has_driver = bool(machine.driver or machine.gpus)
         self._known: dict[Native, list[Obstacle]] = {}
+        self._at_import: Callable[[Scanned], AtImport] = cache(
+            lambda it: AtImport(it, self._at_import, linkage, has_driver=self.has_driver)
+        )
         self._judged: dict[Scanned, list[Obstacle]] = {}
 
     def verdict(self, scanned: Scanned) -> Verdict:
@@ -79,7 +83,7 @@ class Judge:
         return self._judged[scanned]
 
     def _of_its_imports(self, scanned: Scanned) -> Iterator[Obstacle]:
-        yield from at_import.AtImport(scanned, self.linkage, has_driver=self.has_driver).obstacles()
+        yield from self._at_import(scanned).obstacles()
         if scanned.whole in self.linkage.installation.followed and not self.linkage.host:
             for other in self.linkage.required(scanned):  # what is optional there may not be here
                 modules = self.linkage.joins.view(other).modules

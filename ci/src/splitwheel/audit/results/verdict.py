@@ -29,6 +29,7 @@ class Obstacle:
     package: str = ""
     extra: str | None = None  # of `package`
     unseen_extras: tuple[str, ...] = ()  # those that might cure it
+    lack: Literal["library", "removed"] | None = None  # of Python code: which kind it is
 
 
 def of_errors(findings: Iterable[Finding], *, is_maintainers: bool) -> list[Obstacle]:

@@ -209,7 +209,8 @@ class Expressions(Flow, ABC):
             return _probe(False, Library(whole.words))
         if name == "find_spec" and isinstance(first.exact, str):
             return _probe(None, first.exact)
-        if name in ("import_module", "__import__") and isinstance(first.exact, str):
+        is_absolute = name == "__import__" and not given[4:] and "level" not in named
+        if (is_absolute or name == "import_module") and isinstance(first.exact, str):
             level = len(first.exact) - len(first.exact.lstrip("."))
             package = second.exact if isinstance(second.exact, str) else scope.package
             self.load(module := syntax.absolute(first.exact[level:], level, package))

@@ -20,7 +20,8 @@ _MAX_TOTAL_BYTES = 2**22
 class Imported:
     """Dotted names, of any distribution. `from a import b` gives "a" and "a.b"."""
 
-    start: Group
+    tops: list[str]
+    inner: list[str]  # what users import of a package that imports next to nothing itself
     needs: dict[str, Group]  # of each of its modules that the import reaches
     always: set[str]
     sometimes: set[str]  # under `if`, `try` or `def`
@@ -49,7 +50,10 @@ def read(
     sources: Mapping[str, Member],
     extensions: Collection[str],
     markers: Mapping[str, str],
+    *,
+    with_inner: bool,
 ) -> Imported:
+    """`with_inner` also reads the modules that only other packages may import."""
     budget = _MAX_TOTAL_BYTES
 
     def source_of(module: str) -> tuple[bytes, str] | None:
@@ -66,13 +70,12 @@ def read(
         for top in tops:
             run.load(top)
         always = _always(tops, run.needs)
-        # Where a package imports next to nothing itself, its users import its modules.
         inner = [name for name in sources if name.rpartition(".")[0] in tops and "._" not in name]
         inner = [it for it in inner if it not in run.needs and (not extensions or _is_namesake(it))]
-        if len(always & {*sources, *extensions}) > len(tops) + 2:
-            inner = []
-        for name in inner:
+        is_bare = len(always & {*sources, *extensions}) <= len(tops) + 2
+        for name in inner if is_bare or with_inner else ():
             run.load(name)
+        inner = inner if is_bare else []
         sometimes = with_parents([*run.mentioned, *inner])
         queue = sorted(sometimes - run.needs.keys()) if extensions else []
         while queue:  # to find the extensions that are imported later
@@ -81,8 +84,7 @@ def read(
                 new = with_parents(syntax.imported_anywhere(body or [], package))
                 queue += sorted(new - sometimes)
                 sometimes |= new
-    start = Group((*tops, Group(tuple(inner), is_sure=False)))
-    return Imported(start, run.needs, always, sometimes - always, run.changes_the_search)
+    return Imported(tops, inner, run.needs, always, sometimes - always, run.changes_the_search)
 
 
 def _always(tops: Iterable[str], needs: Mapping[str, Group]) -> set[str]:
