@@ -10,7 +10,6 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import splitwheel_backend
-from splitwheel.audit import contents, source
 from splitwheel.audit.contents.scan import scan
 from splitwheel.audit.contents.scanned import Scanned
 from splitwheel.audit.inputs.selection import Locked, Selection
@@ -73,7 +72,7 @@ def _entry(locked: Locked, target: Target) -> Path:
 def _code_digest() -> str:
     """Name the code that scans, so that no other release's results are taken."""
     backend = Path(splitwheel_backend.__file__).parent
-    folders = [Path(package.__file__).parent for package in (contents, source)]
+    folders = [Path(__file__).parents[1] / package for package in ("contents", "source")]
     folders += [backend / "binary", backend / "wheel"]
     sources = [file for folder in folders for file in sorted(folder.glob("*.py"))]
     texts = (file.read_text("utf-8") for file in (*sources, backend / "model/nvidia.toml"))
