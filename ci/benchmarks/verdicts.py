@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any
 
 from splitwheel.common import installer, process
+from splitwheel.common.errors import CommandError
 
 SETS: dict[str, dict[str, str]] = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
 WHEELS = SETS["unseen"] | SETS["seen"]
@@ -79,7 +80,12 @@ def import_error(requirement: str, variables: dict[str, str], parent: Path) -> s
     with tempfile.TemporaryDirectory(dir=parent) as folder:
         python = installer.create_venv(Path(folder))
         install = ["pip", "install", "--python", str(python), "--only-binary=:all:", requirement]
-        installer.uv(*install, what=f"Installing {requirement}")
+        try:
+            installer.uv(*install, what=f"Installing {requirement}")
+        except CommandError as error:
+            if "No solution found" not in error.output:
+                raise
+            return "It cannot be installed from wheels alone."
         environment = {"PATH": "/usr/bin:/bin", "HOME": folder, **variables}
         command = [str(python), "-I", "-c", WHEELS[requirement]]
         result = process.run(command, env=environment, cwd=Path(folder), check=False, timeout=600)

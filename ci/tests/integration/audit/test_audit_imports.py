@@ -197,10 +197,23 @@ def test_a_module_or_a_name_that_is_not_there(tmp_path, source, lacking):
     assert not lacking or f"imports {lacking}," in verdict.reason
 
 
-@pytest.mark.parametrize("source", ["print 'old'", "if os.name != 'nt': raise ImportError"])
-def test_an_import_that_always_raises(tmp_path, source):
+FIELD = "from dataclasses import *\n@dataclass%s\nclass A: ...\n@dataclass\nclass B: a: A = A()"
+
+
+@pytest.mark.parametrize(
+    ("source", "imports"),
+    [
+        ("print 'old'", False),
+        ("if os.name != 'nt': raise ImportError", False),
+        ("import socket\nclass Late(socket.timeout, TimeoutError): ...", False),
+        ("import socket\nclass Late(socket.timeout, KeyError): ...", True),
+        (FIELD % "", False),
+        (FIELD % "(frozen=True)", True),
+    ],
+)
+def test_an_import_that_always_raises(tmp_path, source, imports):
     verdict, truth = judged(tmp_path, {"demo/__init__.py": source})
-    assert (verdict.state, truth) == ("unknown", False)
+    assert (verdict.state, truth) == ("loads" if imports else "unknown", imports)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
 
-from splitwheel.audit.source import syntax
+from splitwheel.audit.source import classes, syntax
 from splitwheel.audit.source.expressions import Expressions
 from splitwheel.audit.source.values import (
     FALSE,
@@ -192,6 +192,8 @@ class DryRun(Expressions):
         inner.lines = ()
         if any("Enum" in str(base) for base in bases.things if isinstance(base, str)):
             inner.names = dict.fromkeys(inner.names, UNKNOWN)  # a member is not its value
+        if classes.is_refused(node, bases.things, inner, self.facts["sys.version_info"]):
+            self.need(None)
         self.assign(scope, node.name, Value(things=(inner,)))
 
     def _loop(self, node: ast.For | ast.While, scope: Scope) -> None:

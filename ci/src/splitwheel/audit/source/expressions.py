@@ -32,7 +32,7 @@ class Expressions(Flow, ABC):
         super().__init__()
         self.modules: dict[str, Scope] = {}
         self.changes_the_search = False  # so it may import what no wheel has at that name
-        self._facts = facts
+        self.facts = facts
 
     @abstractmethod
     def load(self, module: str) -> None:
@@ -99,7 +99,7 @@ class Expressions(Flow, ABC):
                     if home := self._scope_of(thing):
                         self.assign(home, name, value)
                     elif isinstance(thing, str):  # it mends another package
-                        self._facts = {**self._facts, f"{thing}.{name}": ...}
+                        self.facts = {**self.facts, f"{thing}.{name}": ...}
             case ast.Tuple(items) | ast.List(items):
                 for item in items:
                     self.bind(item, value._replace(exact=...), scope)
@@ -132,7 +132,7 @@ class Expressions(Flow, ABC):
             return UNKNOWN
         dotted = f"{thing}.{name}"
         self.changes_the_search |= dotted in ("sys.path", "sys.meta_path", "site.addsitedir")
-        return constant(self._facts.get(dotted, ...))._replace(things=(dotted,))
+        return constant(self.facts.get(dotted, ...))._replace(things=(dotted,))
 
     def _attribute(self, owner: Value, name: str) -> Value:
         if owner.exact is None and owner.attempts:  # it is used though it could not be opened
@@ -142,7 +142,7 @@ class Expressions(Flow, ABC):
             return constant(..., owner._replace(things=()), *found)
         thing = owner.things[0]
         is_foreign = isinstance(thing, str) and thing not in self.modules and thing[0] != "."
-        if is_foreign and not owner.attempts and f"{thing}.{name}" not in self._facts:
+        if is_foreign and not owner.attempts and f"{thing}.{name}" not in self.facts:
             self.need(f"{thing}.{name}")
         return found[0]
 
@@ -193,16 +193,16 @@ class Expressions(Flow, ABC):
         name = dotted.rpartition(".")[2]
         first, second, *_ = *given, *named.values(), NONE, NONE
         whole = constant(..., owner, *given, *named.values())._replace(things=())
-        if dotted in self._facts:
-            return constant(self._facts[dotted])
+        if dotted in self.facts:
+            return constant(self.facts[dotted])
         if name in _OPENERS or dotted.endswith("ctypeslib.load_library"):
-            is_elsewhere = "windll" in dotted and self._facts["os.name"] != "nt"
+            is_elsewhere = "windll" in dotted and self.facts["os.name"] != "nt"
             if not is_elsewhere and (first.exact is not None or first.attempts):  # None is Python
                 self.need(Library(first.words))
             return UNKNOWN
         if name == "find_library":
             words = [first.exact] if isinstance(first.exact, str) else first.words
-            pattern = values.LIBRARY_FILES.get(self._facts["sys.platform"], "%s")
+            pattern = values.LIBRARY_FILES.get(self.facts["sys.platform"], "%s")
             files = tuple(word if ".so" in word else pattern % word for word in words)
             return _probe(None, Library(files), files)
         if name in ("exists", "isfile", "is_file") and any(".so" in it for it in whole.words):
