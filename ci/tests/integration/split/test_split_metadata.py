@@ -7,6 +7,8 @@ import pytest
 
 from splitwheel.common import installer
 from splitwheel_backend.model.errors import InputError
+from splitwheel_backend.model.platforms import OsArch
+from splitwheel_backend.split.options import Declared
 from splitwheel_backend.wheel import reader
 from support.splitting import LINUX, library, module, ordinary, package, returning, split
 
@@ -170,3 +172,9 @@ def test_a_variant_that_loses_old_systems_to_the_defaults_tag_is_reported(tmp_pa
     new = ("cu12", ordinary(tmp_path, package()))
     assert [note.code for note in split(tmp_path / "a", new, old).notes] == ["newer-tag"]
     assert split(tmp_path / "b", old, new).notes == []
+
+
+def test_a_requirement_in_two_spellings_is_written_once(tmp_path):
+    declared = {("cpu", OsArch("linux", "x86_64")): Declared(requirements=["a>=1,<2", "a <2, >=1"])}
+    report = split(tmp_path / "out", ordinary(tmp_path, package()), declared=declared)
+    assert text_of(*report.libraries).count("Requires-Dist") == 1

@@ -79,7 +79,7 @@ class Requirements:
             message = f"The extra {extra} does not bring what only {library.variant} lists in it."
             cure = f"Its users must add {self.naming.library(library.variant)}[{extra}]."
             self.report.notes.append(Note("extra-moved", message, cure))
-        return list(dict.fromkeys([*moved, *library.requirements]))
+        return list(dict.fromkeys(str(Requirement(t)) for t in (*moved, *library.requirements)))
 
     def _of_source(self, source: Source, among: Thin) -> list[str]:
         found = [Requirement(str(requirement)) for requirement in source.wheel.requirements]
