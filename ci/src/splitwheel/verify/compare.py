@@ -52,8 +52,8 @@ def survey(split: Environment, ordinary: Environment) -> tuple[Outcomes, Outcome
     ours, theirs = in_both(
         [*steps.modules(ordinary.paths), *steps.entry_points(ordinary.pair), *opens], 1
     )
-    for step in ours:  # on a busy machine, a slow module looks like one that hangs
-        if sum("Timeout (" in (side[step].error or "") for side in (ours, theirs)) == 1:
+    for step in ours:  # a slow module may be just over the limit on one side
+        if sum(steps.HANGS in (side[step].error or "") for side in (ours, theirs)) == 1:
             ours[step], theirs[step] = (again[step] for again in in_both([step], 4))
     return ours, theirs
 

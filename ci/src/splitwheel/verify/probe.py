@@ -8,12 +8,14 @@ libraries that came, so that a crash or a hang loses only that step.
 
 from __future__ import annotations  # a published wheel may be for an old Python
 
+import _thread
 import ctypes
 import faulthandler
 import importlib
 import json
 import os
 import sys
+import time
 import traceback
 from collections.abc import AsyncGenerator, Awaitable, Generator
 from contextlib import suppress
@@ -22,6 +24,7 @@ from operator import attrgetter
 from types import ModuleType
 from typing import Any
 
+_LEAST_WORK = 0.005  # processor seconds in half a second; a loop that polls takes less
 _SEARCH_PATH = list(sys.path)
 _loaded_by: dict[str, str] = {}  # what Python and NVIDIA's driver load for themselves
 
@@ -150,6 +153,25 @@ def explain(error: BaseException) -> dict[str, str | None]:
     return {"error": "".join([*shown.format(), ended]).strip(), "lacks": lacks}
 
 
+class Watchdog:
+    """Ends a step that computes, or stands still, for too long. Waiting for a core is neither."""
+
+    def __init__(self) -> None:
+        self.seconds = self.limit = 0.0
+        _thread.start_new_thread(self._watch, ())  # unseen by `threading`, and never waited for
+
+    def allow(self, seconds: float) -> None:
+        self.seconds, self.limit = seconds, time.process_time() + seconds
+        faulthandler.dump_traceback_later(seconds, exit=True)
+
+    def _watch(self) -> None:
+        while True:
+            before = time.process_time()
+            time.sleep(0.5)
+            if before + _LEAST_WORK < time.process_time() < self.limit:
+                faulthandler.dump_traceback_later(self.seconds, exit=True)
+
+
 def main(request_file: str, answer_file: str) -> None:
     if sys.platform != "win32":  # where it would also report exceptions that are handled
         faulthandler.enable()
@@ -160,13 +182,14 @@ def main(request_file: str, answer_file: str) -> None:
     seen: set[str] = set()
     pid, has_library = os.getpid(), False
     watch_standard_library()
+    watchdog = Watchdog() if request["apart"] else None
     for index, (kind, target) in enumerate(request["steps"]):
         # A library that another module loaded would stand in for one that this cannot find.
         if request["apart"] and kind == "extension" and has_library and target not in sys.modules:
             break
         is_package = target in request["packages"]
-        if request["apart"]:
-            faulthandler.dump_traceback_later(request["seconds"] * (1 + 4 * is_package), exit=True)
+        if watchdog:  # a process's first step imports the package too
+            watchdog.allow(request["seconds"] * (5 if is_package or not index else 1))
         line: dict[str, Any] = {}
         try:
             take(kind, target, request)

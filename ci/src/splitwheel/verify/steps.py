@@ -19,6 +19,7 @@ Step = tuple[
 ]
 
 PATIENCE = 30  # seconds for one module; the package itself and emulators get more
+HANGS = "It hangs, or takes too long."
 _PROBE = Path(__file__).with_name("probe.py")
 _EXCERPT_LINES = 20
 _NOT_FOR_USERS = re.compile(r"(tests?|docs?|examples|benchmarks|scripts|src|setup|conftest)(\.|$)")
@@ -109,7 +110,7 @@ def take(
             libraries = [Loaded(**each) for each in line.pop("libraries")]
             found[step] = Outcome(**line, libraries=libraries)
         if not lines or (not apart and (result.status or len(lines) < len(left))):
-            ended = failure(result) or "It ended the process instead of returning."
+            ended = _hang(result) or failure(result) or "It ended the process instead of returning."
             blamed = left[min(len(lines), len(left) - 1)]
             found[blamed] = Outcome(ended)
             if not apart:
@@ -119,6 +120,13 @@ def take(
             if parent := next(filter(failed.__contains__, _parents(step[1])), None):
                 found.setdefault(step, Outcome(failed[parent].error, failed[parent].lacks))
     return found
+
+
+def _hang(result: process.Result) -> str | None:
+    """Return where the watchdog found it, innermost first."""
+    _, is_timeout, stack = (result.stdout + result.stderr).rpartition("Timeout (")
+    frames = [f for f in re.findall(r"  File .*", stack) if not re.search("importlib|probe.py", f)]
+    return "\n".join([HANGS, *frames[:3]]) if is_timeout and result.status else None
 
 
 def libraries(outcomes: Iterable[Outcome]) -> list[Loaded]:

@@ -1,6 +1,7 @@
 """Each comparison with the ordinary wheel, tripped by a split wheel with that one fault."""
 
 import json
+import re
 import shutil
 import sys
 
@@ -11,6 +12,7 @@ from splitwheel import verify
 from splitwheel.common import policy
 from splitwheel.common.errors import InputError
 from splitwheel.common.progress import SILENT
+from splitwheel.verify import steps
 from splitwheel_backend.split import run as splitter
 from splitwheel_backend.split.options import Options
 from splitwheel_backend.split.release import Label, Ordinary
@@ -87,6 +89,24 @@ def test_a_module_that_imports_on_one_side_only(dist, monkeypatch, code, side):
     run = only_run(dist, ordinary(dist, files={"demo/late.py": code}))
     assert run.status == "failed"
     assert f"demo.late imports in one install, but fails in the {side} one" in run.reason
+
+
+def test_waiting_for_a_core_is_no_hang_and_an_endless_loop_is(dist, monkeypatch):
+    monkeypatch.setattr("splitwheel.verify.steps.PATIENCE", 2)
+    starved = """
+import time
+for _ in range(30):
+    start = time.process_time()
+    while time.process_time() < start + 0.02: pass
+    time.sleep(0.1)
+"""
+    files = {"demo/starved.py": starved, "demo/loops.py": "while True: pass"}
+    found = {}
+    take = steps.take
+    monkeypatch.setattr(steps, "take", lambda *a, **k: found.update(r := take(*a, **k)) or r)
+    only_run(dist, ordinary(dist, files=files))
+    assert found["import", "demo.starved"].error is None
+    assert re.search(rf"{steps.HANGS}\s+File .*loops.py", found["import", "demo.loops"].error)
 
 
 def test_no_unruly_module_hides_or_fakes_a_difference(dist, monkeypatch):
