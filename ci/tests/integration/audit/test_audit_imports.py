@@ -9,7 +9,7 @@ import support
 from splitwheel_backend.model import platforms, pythons
 from support.auditing import audit, library, make_wheel, needing
 
-PRELUDE = "import ctypes, ctypes.util, importlib, importlib.util, os, platform, sys\n"
+PRELUDE = "import contextlib, ctypes.util, importlib.util, os, platform, sys\n"
 LOADERS = {
     "plain": "def load(): return ctypes.CDLL('libNAME.so.6')",
     "alias": "from ctypes import CDLL as Open\ndef load(x='NAME'): return Open(f'lib{x}.so.6')",
@@ -30,6 +30,14 @@ def load():
         except OSError:
             pass
     raise ImportError
+""",
+    "options": """
+def first_of(*names, may_fail=False):
+    for name in names:
+        with contextlib.suppress(OSError):
+            return ctypes.CDLL(name)
+    return None if may_fail else ctypes.CDLL(names[0])
+def load(): return first_of("libNAME.so.6", "NAME.dll")
 """,
     "recurses": """
 def load(names=["libNAME.so.5", "libNAME.so.6"]):

@@ -76,7 +76,7 @@ class DryRun(Expressions):
             scope.names[rest.arg] = constant(..., *given[len(positional) :], *named.values())
         if unpacked := named.pop("*", None):  # which parameters it fills is not known
             scope.names |= dict.fromkeys(names, unpacked)
-        scope.names |= dict(zip(names, given, strict=False)) | named
+        scope.names |= dict(zip(names[: len(positional)], given, strict=False)) | named
         scope.names = dict.fromkeys(names, UNKNOWN) | scope.names
         self._block([*node.body, ast.Return(None)], scope)
         result = scope.names.get(_RESULT, UNKNOWN)
