@@ -45,6 +45,11 @@ def splitwheel(*arguments, **options):
     return run(*SPLITWHEEL, *arguments, **options)
 
 
+def says(text, *facts):
+    """Tell whether one line of `text` holds every fact, whatever the words between them."""
+    return any(all(str(fact) in line for fact in facts) for line in text.splitlines())
+
+
 def pair(variant, platform="linux-x86_64"):
     """This checkout's library wheel and thin wheel, which ci/test builds before the tests."""
     tag = platforms.named(platform).wheel_tag

@@ -161,10 +161,10 @@ def _print_details(report: Report) -> None:
         if run.status != "passed":
             said[run.status.title(), _CELLS[run.status][1], run.reason or ""].append(run)
         for text in (*_remarks(run), *run.notes):
-            said["Note on", "yellow" if text in run.notes else "bold", text].append(run)
+            said["Note", "yellow" if text in run.notes else "bold", text].append(run)
     for (label, style, text), runs in sorted(said.items(), key=lambda i: i[0][0] == "Failed"):
-        lines = f"\n{textwrap.indent(text, '    ')}" if "\n" in text else f" {text.rstrip('.')}."
-        say(label, style, f"{_describe(runs)}:{lines}")
+        reason = textwrap.indent(text, "    ").strip() if "\n" in text else text.rstrip(".") + "."
+        say(f"{label}:", style, "\n  in ".join([reason, *_describe(runs)]))
     out.print(", ".join(f"{len(report.with_status(status))} {status}" for status in _CELLS) + ".")
 
 
@@ -182,13 +182,13 @@ def _remarks(run: Run) -> Iterator[str]:
         yield f"the GPU is {run.gpu}"
 
 
-def _describe(runs: Sequence[Run]) -> str:
-    """Return such as "newest and lowest of a-cu12 (cp312, cp313) on linux-aarch64"."""
+def _describe(runs: Sequence[Run]) -> list[str]:
+    """List such as "a-cu12 (cp312, cp313) on linux-aarch64: newest, lowest"."""
     grouped: dict[tuple[str, str, str], list[Pair]] = defaultdict(list)
     for pair in dict.fromkeys(run.pair for run in runs):
-        names = " and ".join(run.name for run in runs if run.pair is pair)
+        names = ", ".join(run.name for run in runs if run.pair is pair)
         grouped[names, pair.requirement(), pair.platform.name].append(pair)
-    return "; ".join(f"{n} of {r}{_builds(pairs)} on {p}" for (n, r, p), pairs in grouped.items())
+    return [f"{r}{_builds(pairs)} on {p}: {n}" for (n, r, p), pairs in grouped.items()]
 
 
 def _builds(pairs: Sequence[Pair]) -> str:

@@ -90,7 +90,7 @@ def test_a_failure_is_shown_once_and_as_text(dist):
     thin_wheel(dist, smoke="raise ValueError('[red]' + chr(27) + '[2J')")
     result = support.splitwheel("verify", dist, check=False)
     assert result.returncode == 1
-    assert "Failed newest and glibc 2.28 of tiny-cpu on linux-x86_64" in result.stdout
+    assert support.says(result.stdout.partition("Failed")[2], "tiny-cpu", "newest", "glibc 2.28")
     assert result.stdout.count("ValueError: [red]\\x1b[2J") == 1
 
 
