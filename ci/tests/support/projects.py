@@ -10,6 +10,14 @@ from splitwheel.common import sources
 from splitwheel.init import managed
 
 PROJECTS = support.ROOT / "ci" / "tests" / "projects"
+BACKENDS = {
+    "scikit-build-core": "scikit_build_core.build",
+    "setuptools": "setuptools.build_meta",
+    "meson-python": "mesonpy",
+    "hatchling": "hatchling.build",
+    "maturin": "maturin",
+}
+ADOPTED = '[tool.splitwheel]\ndefault-variant = "cpu"\nvariants.cpu = {}\n'
 BINDERS = {
     "pybind11": "pybind11==3.1.0",
     "nanobind": "nanobind==3.1.0",
@@ -55,6 +63,21 @@ class Project:
         return sorted(self.out.glob("*.whl"), key=lambda wheel: not wheel.name.startswith("lib"))
 
 
+def pyproject(name, backend="scikit-build-core", version="1.0", *, requires=()):
+    """A small one that ends in [project], so that keys and tables can be appended."""
+    return (
+        f"[build-system]\nrequires = {json.dumps([backend, *requires])}\n"
+        f'build-backend = "{BACKENDS[backend]}"\n'
+        f'[project]\nname = "{name}"\nversion = "{version}"\n'
+    )
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
 def copy_of_this_checkout(folder):
     """Its files, with work in progress, and no repository."""
     files = {source.path for source in sources.listed(support.ROOT)}
@@ -96,11 +119,9 @@ def tiny(folder, name, *, vendor=False):
 def bound(folder, name, *kinds):
     """A copy of projects/bound, as the distribution `name`."""
     shutil.copytree(PROJECTS / "bound", root := folder / name)
-    requires = ["scikit-build-core", *filter(None, map(BINDERS.get, kinds))]
     (root / "pyproject.toml").write_text(
-        f"[build-system]\nrequires = {json.dumps(requires)}\n"
-        'build-backend = "scikit_build_core.build"\n'
-        f'[project]\nname = "{name}"\nversion = "1.0"\nrequires-python = ">=3.11"\n'
+        pyproject(name, requires=filter(None, map(BINDERS.get, kinds)))
+        + 'requires-python = ">=3.11"\n'
         f'optional-dependencies = {{ fast = [], all = ["{name}[fast]"] }}\n'
         f'[tool.scikit-build]\nwheel.packages = ["bound"]\n'
         f'cmake.define.BINDINGS = "{";".join(kinds)}"\n'

@@ -38,6 +38,7 @@ def build_of(project, variant="cu12"):
         ("\ndependencies:\n", "\ndependencies:\n  nvidia: {common: []}\n", "'nvidia' on line"),
         ("  library_run:", "  12:", "key 12 on line 2 is no string"),
         ("pyproject_dir: libbad", "pyproject_dir: libbda", "'libbda', which holds no pyproject"),
+        ("output: pyproject", "output: PYPROJECT", "'PYPROJECT'.*'pyproject'"),
         ("table: project", "table: projects", "no table of requirements"),
         ("table: project", "table: project.optional-dependencies", "must have a `key`"),
         ("files:\n", SECOND, "would replace the list of files.again"),

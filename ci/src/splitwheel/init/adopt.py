@@ -1,6 +1,7 @@
 """A bare `init`: adds [tool.splitwheel] to the project's own pyproject.toml."""
 
 import tempfile
+import tomllib
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -79,6 +80,11 @@ def _project(folder: Path) -> PythonProject:
             f"{folder} has no pyproject.toml, so there is no Python package to adopt.",
             "Run this in the package's folder. For a CMake library that has none, run:\n"
             "  splitwheel init NAME --source . --out .",
+        )
+    if "splitwheel" in found.pyproject.get("tool", {}) and not projects.has_root_settings(folder):
+        raise InputError(
+            f"[tool.splitwheel] in {folder / 'pyproject.toml'} has no default-variant.",
+            "Remove the table, run init, and add your settings to the one that it writes.",
         )
     return found
 
@@ -211,7 +217,15 @@ def _overlay(
 def _appended(text: str, tools: dict[str, Any]) -> str:
     added = tomlkit.dumps({"tool": tools})
     added = ("" if not text else "\n" if text.endswith("\n") else "\n\n") + added
-    return text + (added.replace("\n", "\r\n") if "\r\n" in text else added)
+    text += added.replace("\n", "\r\n") if "\r\n" in text else added
+    try:
+        tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"Nothing can be appended to an inline table of pyproject.toml: {error}.",
+            "Write that table under a [heading] of its own.",
+        ) from error
+    return text
 
 
 def _warnings(
@@ -263,6 +277,6 @@ def _steps(request: Request, plans: list[Plan], project: PythonProject) -> Itera
         )
     if request.source and not project.runs_cmake:
         yield (
-            f"{project.backend} does not seem to run CMake, so splitwheel builds the library. The "
+            f"{project.backend} does not seem to run CMake. splitwheel builds the library if the "
             f"package opens it as lib{request.module}.so, or by lib{request.module}.load_library()."
         )

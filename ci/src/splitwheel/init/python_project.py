@@ -65,7 +65,10 @@ class PythonProject:
     @property
     def runs_cmake(self) -> bool:
         """Whether its backend seems to. If not, a CMake project beside it is built separately."""
-        scripts = (self.root / name for name in ("setup.py", "hatch_build.py"))
+        scripts = [self.root / name for name in ("setup.py", "hatch_build.py")]
+        top = self.backend.partition(":")[0].partition(".")[0]
+        for folder in self.pyproject.get("build-system", {}).get("backend-path", ()):
+            scripts += [self.root / folder / f"{top}.py", *(self.root / folder / top).glob("*.py")]
         texts = [file.read_bytes().decode(errors="replace") for file in scripts if file.is_file()]
         return bool(re.search(r"(?i)cmake|scikit.build", str([*texts, *self.build_requirements])))
 

@@ -15,6 +15,7 @@ from splitwheel.init.options import cuda_switch
 from splitwheel_backend.model import platforms, projects
 from support import pypi, wheels
 from support.adopters import LIBRARY, plain
+from support.projects import write
 
 MANYLINUX = "manylinux_2_28_x86_64"
 GPU_CODE = {"plain/libplain.so": b"\x7fELF\0.nv_fatbin\0libcudart.so.12\0"}
@@ -83,6 +84,14 @@ def test_a_cmake_project_that_the_wheel_is_not_built_with_gives_no_settings(tmp_
     assert init(named, source=named)[0].variants["cpu"].cmake_defines["PLAIN_TESTS"] is False
 
 
+@pytest.mark.parametrize("script", ["tools/packager.py", "tools/packager/native.py"])
+def test_a_backend_in_the_tree_that_runs_cmake_takes_options(tmp_path, script):
+    file = without_cmake(tmp_path, "packager") / "pyproject.toml"
+    file.write_text(file.read_text().replace("[project]", 'backend-path = ["tools"]\n[project]'))
+    write(tmp_path, {script: "run('cmake', 'native')"})
+    assert init(tmp_path, "cpu", "FROB=1")[0].cmake_defines == {"FROB": "1"}
+
+
 def test_the_configure_gets_what_the_backend_asks_for(tmp_path):
     more = (
         "[tool.scikit-build.metadata.version]\n"
@@ -105,6 +114,22 @@ def test_the_cure_for_what_an_earlier_init_left_works(tmp_path):
     for line in raised.value.message.splitlines()[1:]:
         Path(line.strip()).unlink()
     assert list(init(tmp_path)[0].variants) == ["cpu"]
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "cause"),
+    [
+        ("", "[tool.splitwheel]\n", "no default-variant"),
+        ("", '[tool.splitwheel]\nexclude = ["libmpi.so"]\n', "no default-variant"),
+        ("tool = { ruff = {} }\n", "", "inline table"),
+    ],
+)
+def test_a_file_that_cannot_take_the_settings_stays_as_it_is(tmp_path, start, end, cause):
+    file = without_cmake(tmp_path) / "pyproject.toml"
+    file.write_text(text := start + file.read_text() + end)
+    with pytest.raises(InputError, match=cause):
+        init(tmp_path)
+    assert (file.read_text(), (tmp_path / ".github").exists()) == (text, False)
 
 
 def test_a_setup_py_gives_the_name(tmp_path):

@@ -188,13 +188,13 @@ def select(
         if name not in offered:
             raise InputError(
                 f"{name} is not built for {platform.name}.",
-                f"Its platforms are {', '.join(known[name].platforms)}. Pass one as --platform, "
-                f"or add this one to tool.splitwheel.variants.{name}.platforms.",
+                f"Its platforms are {', '.join(known[name].platforms)}. Build it for one of "
+                f"those, or add this one to tool.splitwheel.variants.{name}.platforms.",
             )
     if not offered:
         raise InputError(
             f"No variant is built for {platform.name}.",
-            "`splitwheel matrix` lists the project's platforms; pass one as --platform.",
+            "`splitwheel matrix` lists the project's platforms. Build it for one of those.",
         )
     chosen = dict.fromkeys(variants or offered)
     return [replace(offered[name], asked_pythons=asked_pythons) for name in chosen]

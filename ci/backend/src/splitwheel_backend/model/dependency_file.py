@@ -56,8 +56,11 @@ def parse(file: Path, content: bytes) -> Document:
     except (yaml.YAMLError, ValueError) as error:  # ValueError is for a date such as 2024-13-01
         raise InputError(f"{file} is not valid YAML: {error}", files.PLAIN_TEXT) from error
     except jsonschema.ValidationError as error:
+        cause = error
+        while cause.context:  # of the forms that a value may have, the first names the choices
+            cause = cause.context[0]
         raise InputError(
-            f"{file} cannot be used at {error.json_path}: {error.message}.",
+            f"{file} cannot be used at {error.json_path}: {cause.message}.",
             "Correct it; its format is that of rapids-dependency-file-generator.",
         ) from error
     return dict(parsed)

@@ -267,10 +267,9 @@ def load(start: Path, reader: files.Reader = files.read) -> Project:
     if workspace := find_workspace(start, reader):
         return workspace.project_at(start)
     raise InputError(
-        f"No project at or above {start.resolve()}: that is a folder whose pyproject.toml has "
-        f"tool.splitwheel.default-variant, or one with {DEPENDENCIES} and a */pyproject.toml that "
-        "has [tool.splitwheel].",
-        "Work in a whole checkout, name it with --project, or make one with `splitwheel init`.",
+        f"No project is at or above {start.resolve()}. A project's pyproject.toml has "
+        f"tool.splitwheel.default-variant, or its packages lie beside a {DEPENDENCIES}.",
+        "Run `splitwheel init` first, or name the project's whole checkout with --project.",
     )
 
 

@@ -17,6 +17,8 @@ _REPRODUCIBLE = (
     "Build them once for all Pythons, or in one folder with a compiler cache, as `splitwheel "
     "build` does. If one copy can serve every Python, name them with --share."
 )
+# --share would hand out one build's temporary folder.
+_RELATIVE = "It probably names a folder of the build. Make its paths relative."
 
 Row = list[File]  # one file's copies in the variant's wheels
 
@@ -63,7 +65,9 @@ def place(sources: Sequence[Source], options: Options) -> Placement:
     differing = (key for key, row in rules.data.items() if not rules.is_same(row))
     if lost := [key for key in differing if key.endswith((*_HEADERS, *_BUILD_FILES))]:
         message = f"{_some(lost)} differs between the wheels, so C programs do not get it."
-        placement.notes.append(Note("not-for-consumers", message, _REPRODUCIBLE))
+        is_header_lost = any(key.endswith(_HEADERS) for key in lost)
+        cure = _REPRODUCIBLE if is_header_lost else _RELATIVE
+        placement.notes.append(Note("not-for-consumers", message, cure))
     return placement
 
 
