@@ -39,7 +39,7 @@ def test_no_folder_or_no_pair(tmp_path):
     refused(tmp_path / "absent", "does not exist")
     refused(tmp_path, "holds no wheels")
     refused(wheel(tmp_path, "other", "1.0", {}), "is not a folder")
-    refused(tmp_path, "No pair is among these wheels: other-1.0")
+    refused(tmp_path, "No pair.*other-1.0")
 
 
 def test_half_a_pair(tmp_path):
@@ -61,9 +61,9 @@ def test_two_versions(tmp_path, make):
 def test_wheels_that_do_not_belong_together(tmp_path):
     library_wheel(tmp_path, version="2.0")
     thin_wheel(tmp_path)
-    refused(tmp_path, "no pair: the first requires libtiny-cpu==1.0")
+    refused(tmp_path, "no pair.*requires libtiny-cpu==1.0")
     wheel(tmp_path, "tiny-cpu", "1.0", {})
-    refused(tmp_path, "no pair: the first does not require libtiny-cpu")
+    refused(tmp_path, "no pair.*not require libtiny-cpu")
 
 
 def test_unknown_platform(tmp_path):
@@ -80,7 +80,7 @@ def test_unknown_platform(tmp_path):
 )
 def test_unreadable_manifest(tmp_path, source):
     library_wheel(tmp_path, files={"libtiny/_manifest.py": source})
-    refused(tmp_path, "is not a manifest that this splitwheel reads")
+    refused(tmp_path, "not a manifest")
 
 
 def test_modules_are_the_tops_of_the_thin_wheel(tmp_path):

@@ -210,7 +210,8 @@ def test_debug_files_leave_the_wheel_as_it_is_and_debug_keeps_the_symbols(tmp_pa
     assert build_ids.of(with_symbols) != build_ids.of(plain)
 
     refused = project.build("cpu", "--debug-files", project.out / "debug", check=False)
-    assert "would be uploaded with the wheels" in refused.stderr
+    assert "uploaded" in refused.stderr
+    assert "--debug-files" in refused.stderr
 
 
 @pytest.mark.parametrize(

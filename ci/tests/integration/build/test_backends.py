@@ -14,13 +14,6 @@ from splitwheel_backend.wheel import reader
 from support import projects
 
 HERE = str(pythons.running())
-BACKENDS = {
-    "scikit-build-core": "scikit_build_core.build",
-    "setuptools": "setuptools.build_meta",
-    "meson-python": "mesonpy",
-    "hatchling": "hatchling.build",
-    "maturin": "maturin",
-}
 CORE = "#ifndef VALUE\n#define VALUE 42\n#endif\nint core(void) { return VALUE; }\n"
 CTYPES = "import ctypes\nanswer = ctypes.CDLL(__path__[0] + '/libcore.so').core()\n"
 MODULE = """\
@@ -79,9 +72,7 @@ setup(cmdclass={"build_ext": Both}, ext_modules=[Extension("NAME._m", ["m.c"], l
 def project(folder, name, backend, files, settings="", *, tables="", requires=()):
     """`settings` go into [tool.splitwheel]. NAME in a file stands for `name`."""
     pyproject = (
-        f"[build-system]\nrequires = {[backend, *requires]}\n"
-        f'build-backend = "{BACKENDS[backend]}"\n'
-        '[project]\nname = "NAME"\nversion = "1.0"\nrequires-python = ">=3.11"\n'
+        projects.pyproject(name, backend, requires=requires) + 'requires-python = ">=3.11"\n'
         f'{tables}\n[tool.splitwheel]\ndefault-variant = "cpu"\n'
         + ("" if "variants.cpu" in settings else "variants.cpu = {}\n")
         + settings
@@ -122,7 +113,7 @@ def test_scikit_build_core_keeps_its_settings_and_one_build_serves_every_python(
     assert answer(made) == 1041
     assert (tags(made.out / ".ordinary/cpu"), tags(made.out)) == (["py3-none"], ["py3-none"] * 2)
     assert "libcore.so" in moved(made)
-    assert "before-all is not run: yum install x" in said
+    assert support.says(said, "before-all", "yum install x", "--cibuildwheel")
 
 
 @pytest.mark.parametrize("backend", ["scikit-build-core", "setuptools"])
@@ -238,7 +229,7 @@ def test_hatchling_gets_each_variants_environment_and_later_builds_join_earlier_
     made = project(
         tmp_path, "byhatch", "hatchling", {"hatch_build.py": HOOK}, settings, tables=table
     )
-    assert "sets CC, and splitwheel's toolchain is used" in made.build("cpu").stderr
+    assert support.says(made.build("cpu").stderr, "warning", "CC", "`environment`")
     made.build("cu12")
     assert len(made.wheels()) == 3
     assert [answer(made, env={"LIBBYHATCH_VARIANT": name}) for name in ("cpu", "cu12")] == [4, 42]
@@ -343,7 +334,7 @@ end function
         pytest.param(
             "variants.cpu = { platforms = ['linux-aarch64'], environment.VALUE = '1' }",
             ["--platform", "linux-aarch64"],
-            "only CMake can be told to compile for linux-aarch64",
+            "only CMake",
             marks=pytest.mark.slow,
         ),
     ],

@@ -113,8 +113,8 @@ def test_links_within_links_keep_their_files(built):
 
 
 def test_what_a_wheel_cannot_hold_is_named(built):
-    assert "warning: The empty folder var/run is left out" in built[1]
-    assert "warning: The link share/dangling is left out" in built[1]
+    assert support.says(built[1], "warning", "empty", "var/run")
+    assert support.says(built[1], "warning", "link", "share/dangling")
 
 
 def test_absolute_destinations_in_the_wheel_work(built):

@@ -7,20 +7,10 @@ from packaging.version import Version
 from splitwheel.build import earlier, splitting, stage
 from splitwheel_backend.model import builds, projects
 from support import wheels
-from support.projects import Project
+from support.projects import ADOPTED, Project, pyproject
 
 LINUX = "manylinux_2_28_x86_64"
-PYPROJECT = """\
-[build-system]
-requires = ["hatchling"]
-build-backend = "hatchling.build"
-[project]
-name = "joined"
-version = "1.0+abc"
-[tool.splitwheel]
-default-variant = "cpu"
-variants.cpu = {}
-"""
+PYPROJECT = pyproject("joined", "hatchling", "1.0+abc") + ADOPTED
 
 
 def test_only_what_a_split_wrote_is_deleted(tmp_path):

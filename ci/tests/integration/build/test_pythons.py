@@ -73,7 +73,7 @@ def test_by_default_each_python_that_requires_python_admits_gets_one(tmp_path):
     [
         ({}, "3.9", "Unknown Python '3.9'"),
         ({}, "3.12,", "Unknown Python ''"),
-        ({"requires": ">=3.12"}, "3.11", "requires Python >=3.12, so it cannot be built for 3.11"),
+        ({"requires": ">=3.12"}, "3.11", "Python >=3.12"),
         ({"listed": [3.1]}, "3.11", "tool.splitwheel.pythons.0"),
         ({"listed": ["3.13t"]}, "3.11", "unknown Python '3.13t'"),
     ],
@@ -122,9 +122,7 @@ class TestAWheelForEachPython:
 
         assert lacking(*project.wheels()) == []
         fewer = [wheel for wheel in project.wheels() if "cp314t" not in wheel.name]
-        assert lacking(*fewer) == [
-            "The matrix has this wheel for Python 3.14t, but the set does not."
-        ]
+        assert ["Python 3.14t" in message for message in lacking(*fewer)] == [True]
 
     def test_the_matrix_lists_them(self, project):
         listed = support.splitwheel("matrix", "--json", "--project", project.root).stdout

@@ -9,6 +9,7 @@ import support
 from splitwheel.common import tools
 from splitwheel_backend.model import pythons
 from support import projects
+from support.projects import write
 
 HERE = str(pythons.running())
 CMAKE = """\
@@ -38,29 +39,14 @@ PyMODINIT_FUNC INIT(void) {
   return module;
 }
 """
-PYPROJECT = """\
-[build-system]
-requires = ["scikit-build-core"]
-build-backend = "scikit_build_core.build"
-[project]
-name = "{name}"
-version = "1.0"
-[tool.scikit-build]
-"""
 MAIN = '#include <stdio.h>\nint core(void);\nint main(void) { printf("%d", core()); }\n'
-
-
-def write(root, files):
-    for path, text in files.items():
-        (root / path).parent.mkdir(parents=True, exist_ok=True)
-        (root / path).write_text(text)
 
 
 def shape(folder, name, cmake, files=None, settings=""):
     """With `settings` None, it has no pyproject.toml."""
     usual = {"module.c": MODULE, "core.c": "int core(void) { return 42; }\n"}
     if settings is not None:
-        usual["pyproject.toml"] = PYPROJECT.format(name=name) + settings
+        usual["pyproject.toml"] = projects.pyproject(name) + "[tool.scikit-build]\n" + settings
     write(folder / name, usual | {"CMakeLists.txt": CMAKE + cmake} | (files or {}))
     return projects.Project(folder / name, name)
 
@@ -162,11 +148,8 @@ target_compile_definitions(second PRIVATE MORE=1)
 install(TARGETS first DESTINATION twins/first)
 install(TARGETS second DESTINATION twins/second)
 """
-    pyproject = PYPROJECT.format(name="twins")
-    pyproject = pyproject.replace('"scikit_build_core.build"', '"hatchling.build"')
-    pyproject = pyproject.replace('"]', '", "hatchling"]').replace(
-        "[tool.scikit-build]", "[tool.hatch.build.targets.wheel.hooks.scikit-build]"
-    )
+    pyproject = projects.pyproject("twins", "hatchling", requires=["scikit-build-core"])
+    pyproject += "[tool.hatch.build.targets.wheel.hooks.scikit-build]\n"
     files = {"pyproject.toml": pyproject, "src/twins/__init__.py": ""}
     project = shape(tmp_path, "twins", cmake, files)
     init(project)

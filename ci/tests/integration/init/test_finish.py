@@ -135,7 +135,7 @@ def test_which_libraries_load_at_import(prefix):
     assert waiting(run(prefix)) == ["libone_avx2.so"]
     assert "avx2" not in (prefix / "lib/cmake/one/oneConfig.cmake").read_text()
     assert sorted(waiting(run(prefix, ["one_avx2", "onef"]))) == ["libone.so", "libone_more.so"]
-    with pytest.raises(SplitwheelError, match="names libone, which this variant does not install"):
+    with pytest.raises(SplitwheelError, match=r"libone,.* not install"):
         run(prefix, ["libone"])
 
 

@@ -9,14 +9,6 @@ from splitwheel.init import package_data, python_project
 from splitwheel_backend.wheel import reader
 from support import adopters, projects
 
-PYPROJECT = """\
-[build-system]
-requires = ["setuptools"]
-build-backend = "setuptools.build_meta"
-[project]
-name = "stocked"
-version = "1"
-"""
 SHIPPED = ["stocked/__init__.py", "stocked/inner/__init__.py", "stocked/py.typed"]
 DATA = ["stocked/data/table[1].json", "stocked/inner/kernel.cu"]
 OTHER = ["stocked/.gitattributes", "stocked/helper.c"]
@@ -24,16 +16,14 @@ OTHER = ["stocked/.gitattributes", "stocked/helper.c"]
 
 def stocked(root, more="", extra=()):
     files = dict.fromkeys([*(f"src/{name}" for name in SHIPPED + DATA + OTHER), *extra], "")
-    files["pyproject.toml"] = PYPROJECT + more
+    files["pyproject.toml"] = projects.pyproject("stocked", "setuptools", "1") + more
     files["src/stocked/__init__.py"] = "import libstocked\n"
     files["stocked.c"] = "int stocked(void) { return 1; }\n"
     files["CMakeLists.txt"] = (
         "cmake_minimum_required(VERSION 3.25)\nproject(stocked C)\n"
         "add_library(stocked SHARED stocked.c)\n"
     )
-    for name, text in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(text)
+    projects.write(root, files)
     projects.commit(root)
     (root / "src/stocked/notes.txt").touch()
     return root

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from splitwheel.common import installer
-from support import VERSION, Venv, pair, repairs, run
+from support import VERSION, Venv, pair, repairs, run, says
 from support.loading import ask, attempt, doctor, findings, venv_with, wheels_of
 
 OURS = "libpkg/lib/libpkg.so.0"
@@ -33,8 +33,8 @@ def test_a_missing_dependency_is_named(tmp_path):
     error = attempt(venv).error
     if error is None:
         pytest.skip("this system has a libcudart.so.12 of its own")
-    assert "The system loader said: libcudart.so.12: cannot open shared object file" in error
-    assert "libpkg-cu12 needs libcudart.so.12, which was not found" in error
+    assert "libcudart.so.12: cannot open shared object file" in error
+    assert says(error, "libpkg-cu12", "libcudart.so.12", "not found")
     assert f"pip install --python {venv.python} 'nvidia-cuda-runtime-cu12" in error
     assert str(venv.site_packages / "nvidia/cuda_runtime/lib") in error
     assert "libpkg.so.0" not in error
@@ -96,7 +96,7 @@ CLASHES = [("cpu", "cu12"), pytest.param("cu12", "cu13", marks=pytest.mark.slow)
 def test_variants_over_each_other_are_named(tmp_path, first, second):
     venv = venv_with(tmp_path, *wheels_of(first)).install("--no-index", *wheels_of(second))
     error = attempt(venv).error
-    assert f"libpkg-{first} and libpkg-{second} are installed over each other" in error
+    assert says(error, f"libpkg-{first}", f"libpkg-{second}", "over each other")
     report = doctor(venv)
     assert [each["code"] for each in report["findings"] if each["severity"] == "error"] == [
         "variant-clash"

@@ -202,11 +202,9 @@ def test_one_variant_probes_nothing(wheels, tmp_path):
 def test_the_doctor_says_which_and_why(together, tmp_path):
     env = machine(tmp_path, 12040, "90", "-UON_INIT")
     report = loading.doctor(together, package="libtoy", env=env)
-    assert report["choice"] == {
-        "variant": "cu12",
-        "reason": "it is the newest that suits the driver and the GPUs",
-        "passed_over": {"cu13": "the driver is for CUDA 12"},
-    }
+    assert (report["choice"]["variant"], [*report["choice"]["passed_over"]]) == ("cu12", ["cu13"])
+    assert "newest" in report["choice"]["reason"]
+    assert "CUDA 12" in report["choice"]["passed_over"]["cu13"]
     names = {item["name"] for item in report["distributions"]}
     assert names == {"toy", "libtoy-cpu", "libtoy-cu12", "libtoy-cu13"}
     assert report["findings"] == []

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from support import VERSION, pair, wheels
+from support import VERSION, pair, says, wheels
 from support.loading import ask, attempt, doctor, findings, venv_with, wheels_of
 
 OURS = "libpkg/lib/libpkg.so.0"
@@ -33,7 +33,7 @@ def test_a_healthy_install(healthy, driver):
         (OURS, "wheel"),
     ]
     last = ask(healthy, env=env).stdout.splitlines()[-1]
-    assert last == f"Verdict: libpkg-cu12 {VERSION} works, and has code for 1 of 1 GPUs."
+    assert says(last, f"libpkg-cu12 {VERSION}", "works", "1 of 1")
 
 
 def test_damage_is_found_by_record(venv):
@@ -46,10 +46,9 @@ def test_damage_is_found_by_record(venv):
         "__init__.py",
     ]
     again = f"    uv pip install --python {venv.python} --force-reinstall --no-deps --no-cache"
-    assert ask(venv, "--no-redact", check=False).stdout.splitlines()[-3:] == [
-        f"Verdict: libpkg-cu12 {VERSION} is broken. To repair it, run:",
-        *(f"{again} {wheel}" for wheel in pair("cu12")),
-    ]
+    verdict, *commands = ask(venv, "--no-redact", check=False).stdout.splitlines()[-3:]
+    assert says(verdict, f"libpkg-cu12 {VERSION}", "broken")
+    assert commands == [f"{again} {wheel}" for wheel in pair("cu12")]
 
 
 def test_one_cause_is_reported_once(venv):

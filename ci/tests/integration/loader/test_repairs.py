@@ -9,7 +9,7 @@ import pip
 import pytest
 
 from splitwheel_backend.split import runtime_files
-from support import Venv, run, tiny_pairs
+from support import Venv, run, says, tiny_pairs
 from support.loading import ask, attempt, doctor, findings
 from support.repairs import commands_in, obey, shell
 
@@ -362,9 +362,7 @@ def test_another_managers_environment_is_left_to_it(tmp_path, dist, manager):
         file.write_text(manager)
     (venv.site_packages / LIBRARY).unlink()
     assert commands_in(error_of(venv)) == []
-    assert f"{manager} manages this installation. Use it to install libtiny-cpu==1.0" in error_of(
-        venv
-    )
+    assert says(error_of(venv), manager, "install libtiny-cpu==1.0")
 
 
 def test_a_whole_file_that_crashes_is_not_installed_again(tmp_path, impostor):

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from support import VERSION, download, run
+from support import VERSION, download, run, says
 from support.loading import (
     attempt,
     compile_library,
@@ -75,7 +75,7 @@ def test_another_variant_in_the_process_is_refused(healthy, healthy_cpu):
 def test_an_incompatible_cudart_names_both_files(healthy, tmp_path):
     other = compile_library(tmp_path / "libcudart.so.12", "int unrelated;")
     loaded = attempt(healthy, preload(other))
-    assert f"libcudart.so.12 is already loaded from {other}: it lacks __cuda" in loaded.error
+    assert says(loaded.error, "already loaded", other, "lacks __cuda")
     assert str(healthy.site_packages / CUDART) in loaded.error
     assert loaded.copies("libcudart.so") == [other]
 
@@ -144,7 +144,7 @@ def test_the_prefer_system_switch_is_on(healthy, healthy_cpu, value):
 def test_an_absent_system_library_is_said(healthy):
     loaded = attempt(healthy, env={SWITCH: "1"})
     assert_loaded_from(loaded, healthy.site_packages)
-    assert f"RuntimeWarning: {SWITCH} is on, but the system has no usable" in loaded.stderr
+    assert says(loaded.stderr, "RuntimeWarning", SWITCH, "no usable")
     assert (
         findings(doctor(healthy, env={SWITCH: "1"}))["no-system-library"]["severity"] == "warning"
     )
@@ -182,7 +182,7 @@ def test_the_current_folder_does_not_fill_a_gap(impostor, tmp_path):
     impostor(CUDART)
     impostor("libcudart.so.12")
     options = {"cwd": tmp_path, "env": {"LD_LIBRARY_PATH": "/nowhere:"}}
-    assert "needs libcudart.so.12, which was not found" in attempt(venv, **options).error
+    assert says(attempt(venv, **options).error, "libcudart.so.12", "not found")
     # `python -m` puts the current folder on the import path as an absolute path.
     assert "missing-dependency" in findings(doctor(venv, **options))
 

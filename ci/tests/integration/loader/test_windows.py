@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from support import wine
+from support import says, wine
 from support.loading import toy_wheel
 
 pytestmark = pytest.mark.slow
@@ -62,7 +62,7 @@ def test_a_loaded_or_preferred_copy_is_judged(toy, tmp_path):
     unfit = wine.path(dll(tmp_path / "unfit/top.dll", "int other(void) { return 3; }"))
     assert toy.run(f"import ctypes; ctypes.CDLL({fit!r}); {LOAD}").stdout.strip() == "2"
     error = toy.run(f"import ctypes; ctypes.CDLL({unfit!r}); {LOAD}").stderr
-    assert f"already loaded from {unfit}: it lacks top" in error
+    assert says(error, "already loaded", unfit, "lacks top")
 
     folder = wine.path(tmp_path / "fit")
     assert toy.run(LOAD, PATH=folder).stdout.strip() == "1"

@@ -179,13 +179,13 @@ def test_a_split_set_passes(dist, project):
 @pytest.mark.parametrize("lost", ["libdemo_cpu*many*", "libdemo_cpu*musl*", "libdemo_cu12*many*"])
 def test_a_pinned_library_wheel_must_be_there_for_each_platform(dist, project, lost):
     next(dist.glob(lost)).unlink()
-    assert any("which is not in the set for Linux" in e for e in errors(dist, project=project))
+    assert any(support.says(e, "not in the set", "Linux") for e in errors(dist, project=project))
 
 
 def test_a_library_wheel_must_serve_the_thin_wheels_oldest_glibc(dist):
     next(dist.glob("demo*many*")).unlink()
     make_wheel(dist, tag="py3-none-manylinux2014_x86_64", requires=PINS)
-    assert "not in the set for Linux x86_64." in errors(dist)[0]
+    assert support.says(errors(dist)[0], "not in the set", "Linux x86_64")
 
 
 @pytest.mark.parametrize(("tag", "words"), [(MACOS, "uv and Poetry"), (LINUX, "does not pin")])

@@ -8,26 +8,10 @@ import pytest
 
 import support
 from support import projects, wheels
+from support.projects import write
 
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0a' * 32}\nsize 9000\n"
-ADOPTED = """\
-[build-system]
-requires = ["scikit-build-core==1.2.1"]
-build-backend = "scikit_build_core.build"
-[project]
-name = "leaky"
-version = "1.0"
-[tool.splitwheel]
-default-variant = "cpu"
-variants.cpu = {}
-[tool.scikit-build]
-"""
-
-
-def write(folder, files):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
+ADOPTED = projects.pyproject("leaky") + projects.ADOPTED + "[tool.scikit-build]\n"
 
 
 @pytest.fixture(params=["pair", "adopted"])

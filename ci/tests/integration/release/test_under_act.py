@@ -18,17 +18,8 @@ pytestmark = pytest.mark.slow
 
 WHEELS, RELEASE = "splitwheel-wheels.yml", "splitwheel-release.yml"
 ADOPTER = {
-    "pyproject.toml": """\
-[build-system]
-requires = ["scikit-build-core==1.2.1"]
-build-backend = "scikit_build_core.build"
-[project]
-name = "acted"
-version = "1.1.0"
-requires-python = ">=3.11"
-[tool.scikit-build]
-wheel.py-api = "py3"
-""",
+    "pyproject.toml": projects.pyproject("acted", version="1.1.0")
+    + 'requires-python = ">=3.11"\n[tool.scikit-build]\nwheel.py-api = "py3"\n',
     "CMakeLists.txt": """\
 cmake_minimum_required(VERSION 3.25)
 project(acted C)

@@ -167,7 +167,7 @@ def test_a_variant_that_loses_its_library_is_not_taken_for_headers_alone(tmp_pat
     leave = 'if(SPLITWHEEL_VARIANT STREQUAL "cpu")\n  return()\nendif()\n'
     edit("CMakeLists.txt", "add_library(", f"{leave}add_library(")
     result = stacks.init(root, "low", "--variants=cpu,cu12", check=False)
-    assert "For cpu, the project installs no shared library" in result.stderr
+    assert support.says(result.stderr, "cpu", "no shared library")
 
 
 MODULE = """

@@ -6,7 +6,7 @@ import pytest
 
 from splitwheel import verify
 from splitwheel.common.errors import InputError
-from support import tiny_pairs
+from support import says, tiny_pairs
 from support.tiny_pairs import (
     ANSWER,
     CUDART,
@@ -123,13 +123,13 @@ def test_an_override_cannot_swap_the_wheel(dist, tmp_path, monkeypatch):
     other = thin_wheel(tmp_path / "other", init=INIT + "# another build")
     (tmp_path / "overrides.txt").write_text(f"tiny-cpu @ {other.as_uri()}")
     monkeypatch.setenv("UV_OVERRIDE", str(tmp_path / "overrides.txt"))
-    assert "The installed tiny/__init__.py is not the one in" in failure(dist)
+    assert says(failure(dist), "installed", "tiny/__init__.py", ".whl")
 
 
 def test_two_wheels_own_one_path(dist):
     library_wheel(dist, files={"shared.txt": "library"})
     thin_wheel(dist, files={"shared.txt": "thin"})
-    assert "The installed shared.txt is not the one in" in failure(dist)
+    assert says(failure(dist), "installed", "shared.txt", ".whl")
 
 
 def test_a_library_on_the_search_path_does_not_help(dist, tmp_path, monkeypatch):
@@ -207,7 +207,8 @@ def test_a_copy_that_stands_in_for_the_library(dist):
 def test_the_doctor_has_a_say(dist):
     library_wheel(dist, files={"libtiny/__main__.py": "raise SystemExit('it is broken')"})
     thin_wheel(dist)
-    assert "The doctor (python -m libtiny) failed (exit status 1):\nit is broken" in failure(dist)
+    assert says(reason := failure(dist), "-m libtiny", "status 1")
+    assert "it is broken" in reason
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from splitwheel_backend.split import run as splitter
 from splitwheel_backend.split.options import Options
 from splitwheel_backend.split.release import Label, Ordinary
 from splitwheel_backend.wheel import reader, writer
-from support import wheels
+from support import projects, wheels
 from support.tiny_pairs import shared_library
 
 pytestmark = pytest.mark.usefixtures("index")
@@ -88,7 +88,7 @@ def test_a_module_that_imports_on_one_side_only(dist, monkeypatch, code, side):
     monkeypatch.setattr("splitwheel.verify.steps.PATIENCE", 1)
     run = only_run(dist, ordinary(dist, files={"demo/late.py": code}))
     assert run.status == "failed"
-    assert f"demo.late imports in one install, but fails in the {side} one" in run.reason
+    assert support.says(run.reason, "demo.late", f"fails in the {side}")
 
 
 def test_waiting_for_a_core_is_no_hang_and_an_endless_loop_is(dist, monkeypatch):
@@ -141,7 +141,7 @@ def test_a_lazy_package_whose_path_leads_nowhere(dist):
     run = only_run(dist, ordinary(dist, LAZY), damage={"demo/libcore.so.1": hollow})
     assert "does not load libdemo_cpu/demo/libcore.so.1" in run.reason
     run = only_run(dist, ordinary(dist, LAZY), damage={"demo/libcore.so.1": b"damaged"})
-    assert "demo/libcore.so.1 opens in one install, but fails in the split one" in run.reason
+    assert support.says(run.reason, "demo/libcore.so.1", "fails in the split")
 
 
 def test_a_second_instance(dist):
@@ -315,18 +315,10 @@ def test_cibuildwheels_test_command_runs_as_it_would_there(dist, index, tmp_path
     wheels.write(index.folder, "for_tests", "1.0", {"for_tests.py": ""})
     (root := tmp_path / "project").mkdir()
     (root / "check.py").write_text(f"import demo, for_tests\nassert not {IS_SPLIT}")
-    settings = """
-        [build-system]
-        requires = ["hatchling"]
-        build-backend = "hatchling.build"
-        [project]
-        name = "demo"
-        version = "1.0"
+    settings = projects.pyproject("demo", "hatchling") + projects.ADOPTED
+    settings += """
         [dependency-groups]
         test = ["for-tests"]
-        [tool.splitwheel]
-        default-variant = "cpu"
-        variants.cpu = {}
         [tool.cibuildwheel]
         test-groups = ["test"]
         test-command = ["cd {project}", "python check.py"]

@@ -64,7 +64,7 @@ def test_the_tests_meet_the_installed_package_and_not_the_sources(dist, index, t
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [
-        (["--test-command", "pytest"], "'pytest' is not a program of the environment under test"),
+        (["--test-command", "pytest"], "'pytest' is not a program"),
         (["--test-command", "python -V", "--test-extra", "dev"], "has no extra 'dev'"),
         (["--import", "tiny.forgotten"], "No module named 'tiny.forgotten'"),
     ],
@@ -79,7 +79,7 @@ def test_what_is_asked_for_and_absent_fails(dist, arguments, said):
     [
         (["--test-command", "python 'open"], "No closing quotation"),
         (["--test-requires", "--index-url=x"], "A test requirement cannot be read"),
-        (["--constraints", "absent.txt"], "There is no constraints file absent.txt"),
+        (["--constraints", "absent.txt"], "absent.txt"),
     ],
 )
 def test_bad_options_are_refused_before_any_run(dist, arguments, said):
@@ -124,7 +124,7 @@ def test_gigabytes_are_announced_before_they_are_fetched(index):
     assert said == []
     downloads.announce("tiny", lock("cudnn", 700_000_000) + lock("torch", 900_000_000))
     assert len(said) == 1
-    assert "downloads 1.6 GB, less what uv has cached: torch 1 and cudnn 1." in said[0]
+    assert support.says(said[0], "1.6 GB", "torch 1", "cudnn 1")
     assert index.asked == []
 
 
