@@ -5,6 +5,7 @@ import os
 import re
 import tempfile
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -102,8 +103,9 @@ class Configurer:
         python = project.python if project else pythons.running()
         interpreter = interpreters.executable(python, self.progress)
         if self._asked is None:
-            self._asked = self._ask_backend(interpreter)
-        listed = sorted({*self.requirements, *self._asked, "scikit-build-core"})
+            with suppress(CommandError):  # the configure fails alike, and may widen the copy
+                self._asked = self._ask_backend(interpreter)
+        listed = sorted({*self.requirements, *(self._asked or ()), "scikit-build-core"})
         venv = installer.cached_venv("build requirements", listed, self.progress, interpreter)
         env = tools.environment(*toolchain.path, installer.scripts_of(venv)) | toolchain.variables
         env |= git.boundary(self.scratch)

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
-import pydantic
 import tomlkit
 
 from splitwheel.common import build_system
 from splitwheel.common.errors import InputError
-from splitwheel.init import cuda, migrate
+from splitwheel.init import migrate
 from splitwheel.init.backend import Route
 from splitwheel.init.codemodel import Codemodel
 from splitwheel.init.layout import Layout, relative
@@ -20,7 +19,7 @@ from splitwheel.init.options import CYTHON
 from splitwheel.init.package import PythonPackage
 from splitwheel.init.request import Request
 from splitwheel.init.variants import Plan
-from splitwheel_backend.model import files, settings
+from splitwheel_backend.model import files
 from splitwheel_backend.model.names import cuda_major
 from splitwheel_backend.model.version import VERSION
 
@@ -121,7 +120,6 @@ def _context(draft: Draft) -> dict[str, object]:
         k: v for k, v in plans[0].defines.items() if all(p.defines.get(k) == v for p in plans)
     }
     variants = {plan.name: plan.table(common) for plan in plans}
-    _check(variants)
     links = {variant: _link(model, request.name) for variant, model in models.items()}
     described = max(model.variable("CMAKE_PROJECT_DESCRIPTION") for model in models.values())
     languages = {language for model in models.values() for language in model.languages}
@@ -152,16 +150,6 @@ def _context(draft: Draft) -> dict[str, object]:
         else [(f"{request.module}/_core.pyx", cxx)],
         "links": links if len(set(links.values())) > 1 else {"": max(links.values())},
     }
-
-
-def _check(variants: dict[str, dict[str, object]]) -> None:
-    try:
-        settings.Settings.model_validate({"thin": "..", "variants": variants})
-    except pydantic.ValidationError as error:
-        problem = settings.problems(error)[0][1]
-        raise InputError(
-            f"{cuda.ARCHITECTURES} cannot be used: {problem}.", "Correct or drop that option."
-        ) from error
 
 
 def _link(model: Codemodel, name: str) -> tuple[str, tuple[str, ...]]:

@@ -16,11 +16,10 @@ from splitwheel.init.needs import EVERY_CUDA_VARIANT
 from splitwheel.init.options import Configured, NeedsCudaError
 from splitwheel.init.request import Request
 from splitwheel.init.targets import Targets
-from splitwheel_backend.model import gpus, platforms
+from splitwheel_backend.model import gpus, platforms, variants
 from splitwheel_backend.model.names import CPU, cuda_major, split_name
 from splitwheel_backend.model.providers import WheelProvider
 from splitwheel_backend.model.settings import Defines
-from splitwheel_backend.model.variants import NAMES
 
 
 @dataclass
@@ -85,7 +84,7 @@ class Planner:
 
     def _choose(self) -> list[str]:
         request, published = self.request, self.targets.cuda_variants
-        named = [name for name in NAMES if cuda_major(name) and name in request.defines]
+        named = [name for name in variants.NAMES if cuda_major(name) and name in request.defines]
         named = named or request.needs.cuda_variants() or published
         with_cuda = named or list(cuda.DEFAULT_VARIANTS)
         if request.torch:  # PyPI has each release for one CUDA major, and the build names any other
@@ -176,6 +175,13 @@ class Planner:
         name, model, given = plan.name, plan.model, self._asked_gpus(plan.name)
         forced = self._forced(name, model) if model else []
         plan.architectures = forced or given or cuda.architectures(name)
+        try:
+            variants.parse(name, None, plan.architectures)
+        except ValueError as error:
+            raise InputError(
+                f"{cuda.ARCHITECTURES} cannot be used: {error}.",
+                "Correct it, or the project's own option for GPUs.",
+            ) from error
         plan.extra_architectures = {} if forced or given else cuda.EXTRA_ARCHITECTURES
         if model is None:  # the build requires the NVIDIA wheels that its binaries link
             return

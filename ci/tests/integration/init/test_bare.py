@@ -132,6 +132,11 @@ def test_a_file_that_cannot_take_the_settings_stays_as_it_is(tmp_path, start, en
     assert (file.read_text(), (tmp_path / ".github").exists()) == (text, False)
 
 
+def test_an_architecture_that_cannot_be_built_is_blamed_on_its_option(tmp_path):
+    with pytest.raises(InputError, match=r"CMAKE_CUDA_ARCHITECTURES.*native"):
+        init(without_cmake(tmp_path), "cu13", "CMAKE_CUDA_ARCHITECTURES=native")
+
+
 def test_a_setup_py_gives_the_name(tmp_path):
     (without_cmake(tmp_path) / "pyproject.toml").unlink()
     (tmp_path / "setup.py").write_text('import setuptools\nsetuptools.setup(name="Pl.ain")\n')
