@@ -215,9 +215,11 @@ FIELD = "from dataclasses import *\n@dataclass%s\nclass A: ...\n@dataclass\nclas
         ("if os.name != 'nt': raise ImportError", False),
         ("import socket\nclass Late(socket.timeout, TimeoutError): ...", False),
         ("import socket\nclass Late(socket.timeout, KeyError): ...", True),
+        ("x = " + "1 + " * 2900 + "1", True),
         (FIELD % "", False),
         (FIELD % "(frozen=True)", True),
     ],
+    ids=["syntax", "system", "same bases", "other bases", "deep", "default", "frozen default"],
 )
 def test_an_import_that_always_raises(tmp_path, source, imports):
     verdict, truth = judged(tmp_path, {"demo/__init__.py": source})

@@ -331,3 +331,10 @@ def test_the_imports_at_the_start_of_a_large_module_count(tmp_path):
 def test_a_module_that_waits_for_the_driver_where_no_import_shows(tmp_path, other, state):
     files = {"demo/codec_cuda.so": extension("codec_cuda", "libcuda.so.1")}
     assert verdict_of(tmp_path, files | {f"demo/{other}.so": extension(other)}).state == state
+
+
+@pytest.mark.parametrize(("symbol", "state"), [("aoti_torch_dtype", "loads"), ("other", "unknown")])
+def test_a_bridge_to_pytorch_where_no_import_shows(tmp_path, symbol, state):
+    bridge = library(None, f"extern int {symbol}; int *PyInit_bridge = &{symbol};")
+    files = {"demo/core.so": extension("core"), "demo/bridge.so": bridge}
+    assert verdict_of(tmp_path, files).state == state

@@ -15,7 +15,7 @@ from splitwheel.audit.source import imports
 from splitwheel.common import policy
 from splitwheel.common import wheels as relations
 from splitwheel.common.phrases import listed
-from splitwheel_backend.model import nvidia
+from splitwheel_backend.model import nvidia, pytorch
 from splitwheel_backend.model.names import SHARED_LIBRARY
 
 _BACKEND = re.compile(r"[_-](cpu|cuda|cu|rocm|hip|xpu|sycl|avx|sse)\d*(?=[._])")
@@ -117,7 +117,8 @@ class Judge:
             # Nothing works, though the import may survive that.
             choices = {root: stuck[root] for root in [*self._without_spares(named, stuck)] or named}
         elif not start.certain:  # any of them may be the one that is opened
-            choices = {root: lacking[root] for root in self._without_spares(named, lacking)}
+            needed = (it for it in self._without_spares(named, lacking) if not _is_a_bridge(it))
+            choices = {root: lacking[root] for root in needed}
             builds = {_build_of(root) for root in named if root not in stuck}
             only = (root for root in modules if root.suits_the_tag)
             # That goes for a module that waits for the driver too, if it has no other build.
@@ -259,6 +260,12 @@ def _may_import_without_binaries(scanned: Scanned) -> bool:
         return False
     compiled = {imports.module_at(path) for path in scanned.files if SHARED_LIBRARY.search(path)}
     return compiled.isdisjoint(scanned.imported.always)
+
+
+def _is_a_bridge(native: Native) -> bool:
+    """Tell whether it takes PyTorch's C interface unlinked, from a caller who has loaded that."""
+    is_linked = any(map(pytorch.is_library, native.binary.needed))
+    return not is_linked and any(it.name.startswith("aoti_torch_") for it in native.binary.imports)
 
 
 def _build_of(native: Native) -> str:

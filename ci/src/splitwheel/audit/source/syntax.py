@@ -13,8 +13,10 @@ def parse(text: str) -> list[ast.stmt] | None:
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(text).body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except (SyntaxError, ValueError):
         return None
+    except (RecursionError, MemoryError):  # an import compiles deeper expressions than this reads
+        return []
 
 
 def pieces(source: bytes) -> Iterator[tuple[str, list[ast.stmt] | None]]:
