@@ -192,7 +192,14 @@ class _Checks:
             failed = self._load_any(compiled)
         self._passes("import", failed)
         mapped = set(map(split.in_site, run.libraries))
-        listing = [f"{pair.loader}/{e['path']}" for e in pair.libraries if not e.get("on_demand")]
+        # A copied library is shared by its name, as PyTorch's OpenMP runtime serves ours.
+        shared = {each.name for each in run.libraries if each.place == "environment"}
+        listing = [
+            f"{pair.loader}/{entry['path']}"
+            for entry in pair.libraries
+            if not entry.get("on_demand")
+            and not (names.is_vendored(entry["path"]) and entry["name"] in shared)
+        ]
         absent = [
             f"{p} was not loaded, though the manifest lists it." for p in listing if p not in mapped
         ]

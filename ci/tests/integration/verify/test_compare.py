@@ -91,6 +91,20 @@ def test_a_module_that_imports_on_one_side_only(dist, monkeypatch, code, side):
     assert support.says(run.reason, "demo.late", f"fails in the {side}")
 
 
+def test_another_wheels_copy_of_a_vendored_library_may_serve(dist, index):
+    runtime = ("libshared.so.1", "int shared(void) { return 1; }")
+    opens = "import ctypes\nctypes.CDLL(__path__[0] + '/libshared.so.1')\n"
+    theirs = {"first/__init__.py": opens, "first/libshared.so.1": shared_library(*runtime)}
+    wheels.write(index.folder, "first", "1.0", theirs, tag=TAG)
+    files = {
+        "demo/libcore.so.1": shared_library(*CORE, runtime),
+        "demo.libs/libshared.so.1": shared_library(*runtime),
+    }
+    source = ordinary(dist, f"import first\n{INIT}", files, metadata="Requires-Dist: first\n")
+    run = only_run(dist, source)
+    assert (run.status, run.reason) == ("passed", None)
+
+
 def test_waiting_for_a_core_is_no_hang_and_an_endless_loop_is(dist, monkeypatch):
     monkeypatch.setattr("splitwheel.verify.steps.PATIENCE", 2)
     starved = """
