@@ -40,6 +40,7 @@ class Builder:
     debugging: Debugging = Debugging()  # noqa: RUF009
     log: Path | None = None
     interpreter: Path | None = None  # by default, splitwheel finds or fetches one
+    run: str = ""  # the same for each Python of one variant, in one command
 
     @cached_property
     def _needed(self) -> list[WheelProvider]:
@@ -152,7 +153,7 @@ class Builder:
         if not target.platform.is_native:
             found["_PYTHON_HOST_PLATFORM"] = platform
         if toolchain.ccache:
-            found |= compiler_cache.environment(toolchain.ccache, self.private_cache)
+            found |= compiler_cache.environment(toolchain.ccache, self.private_cache, self.run)
         if target.platform.system == "linux":
             found |= compiler_cache.for_links(work.links)
         if self.build.package.is_ordinary:

@@ -10,14 +10,17 @@ from splitwheel.common import cache
 
 _NVCC_LAUNCHER = Path(__file__).with_name("nvcc_launcher.py")
 _LINK_LAUNCHER = Path(__file__).with_name("link_launcher.py")
+_DIRECT_KEY = "OBJC_INCLUDE_PATH"
 _FILTER = Path(__file__).with_name("preprocessor_filter.py")
 
 
-def environment(ccache: Path, private: str | None = None) -> dict[str, str]:
-    """`private` is a folder to use in place of the cache that earlier runs filled."""
+def environment(ccache: Path, private: str | None = None, run: str = "") -> dict[str, str]:
+    """`private` is a folder to use in place of the cache that earlier runs filled.
+
+    Builds with the same `run` have the same sources, so the later ones need not preprocess them.
+    """
     variables = {
-        # These two modes trust a list of headers, and so miss a new one that shadows another.
-        "CCACHE_NODIRECT": "1",
+        # Two modes trust a list of headers, and so miss a new one that shadows another.
         "CCACHE_NODEPEND": "1",
         "CCACHE_SLOPPINESS": "",
         # Paths become relative, so that caches at different places share remote storage.
@@ -27,6 +30,12 @@ def environment(ccache: Path, private: str | None = None) -> dict[str, str]:
         "CCACHE_DIR": cache.for_tool("CCACHE_DIR", "ccache"),
         **{f"CMAKE_{name}_COMPILER_LAUNCHER": str(ccache) for name in ("C", "CXX", "CUDA")},
     }
+    if run:
+        # ccache hashes this variable in direct mode alone, so no other run finds that list.
+        folders = filter(None, [os.environ.get(_DIRECT_KEY), f"{os.sep}{run}"])
+        variables |= {"CCACHE_DIRECT": "1", _DIRECT_KEY: os.pathsep.join(folders)}
+    else:
+        variables["CCACHE_NODIRECT"] = "1"
     if private:
         variables |= {"CCACHE_DIR": private, "CCACHE_REMOTE_STORAGE": ""}
     if os.name != "nt":

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import shutil
 import time
+import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -195,6 +196,7 @@ class _Variant:
         self.checkout, self.changes, self.work = target.project, changes, work
         self.target, self.options, self.progress = target, options, progress
         self.lacking: set[Path] = set()
+        self.run = uuid.uuid4().hex
         self._stage()
         outputs = [folder.resolve() for folder in (options.out, options.debug_files) if folder]
         self.sources = earlier.Sources.of(self.stage, self.checkout, outputs)
@@ -270,6 +272,7 @@ class _Variant:
         builder = Builder(
             *(wanted, self.stage.folder, work, self.toolchain, self.progress, library),
             *(None if options.use_cache else str(work.folder / _PRIVATE_CACHE), debugging, log),
+            run=self.run,
         )
         for warning in (
             () if options.cibuildwheel else environment.not_honoured(wanted, self.toolchain)

@@ -22,7 +22,8 @@ _COLUMN_WORDS = (b"__builtin_source_location", b"__builtin_COLUMN", b'"<command 
 
 def _unseen(command: list[str], text: bytes) -> bytes:
     if _ASSEMBLER_READS.search(text):
-        return os.urandom(16)  # never a hit: only the assembler knows which file that is
+        # Never a hit, in any mode: only the assembler knows which file that is.
+        return b'\n# 1 "/missing-%s"\n' % os.urandom(16).hex().encode()
     if not (any(map(_COLUMN_FLAG.match, command)) or any(word in text for word in _COLUMN_WORDS)):
         return b""
     # The object records columns, and the preprocessor collapses spaces and comments.
@@ -30,7 +31,7 @@ def _unseen(command: list[str], text: bytes) -> bytes:
     for quoted in dict.fromkeys(re.findall(rb'\n# \d+ "(.*)"', b"\n" + text)):
         if os.path.isfile(name := quoted.decode("unicode_escape").encode("latin-1")):
             key.update(hashlib.sha256(Path(os.fsdecode(name)).read_bytes()).digest())
-    return key.digest()
+    return key.hexdigest().encode()
 
 
 def main(command: list[str]) -> int:
@@ -41,7 +42,7 @@ def main(command: list[str]) -> int:
 
     def keyed(text: bytes) -> bytes:
         relative = marker.sub(lambda match: match[1] + way_up, text)
-        return relative + _unseen(command, text).hex().encode() if text else text
+        return relative + _unseen(command, text) if text else text
 
     sys.stdout.buffer.write(keyed(result.stdout))
     if result.returncode == 0 and "-o" in command:

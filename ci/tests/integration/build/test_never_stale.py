@@ -129,9 +129,10 @@ UNSEEN = {  # by the preprocessor's output: the flags, the source, and the file 
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It uses gcc and the GNU assembler")
+@pytest.mark.parametrize("run", ["", "one"])
 @pytest.mark.parametrize(("flags", "source", "edited"), UNSEEN.values(), ids=UNSEEN)
 def test_an_edit_that_the_preprocessor_hides_is_compiled(
-    tmp_path, monkeypatch, flags, source, edited
+    tmp_path, monkeypatch, flags, source, edited, run
 ):
     chain = toolkit.toolchain(platforms.native(), None)
     monkeypatch.setenv("CCACHE_DIR", str(tmp_path / "ccache"))
@@ -142,19 +143,40 @@ def test_an_edit_that_the_preprocessor_hides_is_compiled(
         (tmp_path / name).write_text(text)
 
     def compiled(private=None):
-        env = chain.variables | compiler_cache.environment(chain.ccache, private)
+        env = chain.variables | compiler_cache.environment(chain.ccache, private, run)
         support.run(chain.ccache, env["CXX"], *flags, "-c", "a.cpp", cwd=tmp_path, env=env)
         return (tmp_path / "a.o").read_bytes()
 
     before = compiled()
     assert compiled() == before
-    hits = re.search(
-        r"preprocessed_cache_hit\s+1", support.run(chain.ccache, "--print-stats").stdout
-    )
+    statistics = support.run(chain.ccache, "--print-stats").stdout
+    hits = re.search(r"(direct|preprocessed)_cache_hit\s+1", statistics)
     assert bool(hits) == (edited != "value.inc")
     text = files[edited].replace("return", "return   ").replace(".byte 1", ".byte 2")
     (tmp_path / edited).write_text(text)
     assert compiled() == compiled(str(tmp_path / "empty")) != before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It uses gcc")
+def test_a_list_of_headers_is_trusted_within_one_run_only(tmp_path, monkeypatch):
+    chain = toolkit.toolchain(platforms.native(), None)
+    monkeypatch.setenv("CCACHE_DIR", str(tmp_path / "ccache"))
+    define(tmp_path / "last/value.h", 1)
+    (tmp_path / "first").mkdir()
+    (tmp_path / "a.c").write_text("#include <stdio.h>\n#include <value.h>\nint a = VALUE;\n")
+    time.sleep(1.1)  # ccache lists no header that may still be changing
+
+    def outcome(run):
+        env = chain.variables | compiler_cache.environment(chain.ccache, run=run)
+        (log := tmp_path / "log").write_text("")
+        command = [chain.ccache, env["CC"], "-Ifirst", "-Ilast", "-c", "a.c"]
+        support.run(*command, cwd=tmp_path, env=env | {"CCACHE_STATSLOG": str(log)})
+        return re.search(r"(?m)^(cache_miss|\w+_cache_hit)$", log.read_text())[1]
+
+    found = [outcome(run) for run in ("one", "one", "two")]
+    assert found == ["cache_miss", "direct_cache_hit", "preprocessed_cache_hit"]
+    define(tmp_path / "first/value.h", 2)
+    assert outcome("three") == "cache_miss"
 
 
 @pytest.mark.slow
