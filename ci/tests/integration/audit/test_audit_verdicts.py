@@ -338,3 +338,13 @@ def test_a_bridge_to_pytorch_where_no_import_shows(tmp_path, symbol, state):
     bridge = library(None, f"extern int {symbol}; int *PyInit_bridge = &{symbol};")
     files = {"demo/core.so": extension("core"), "demo/bridge.so": bridge}
     assert verdict_of(tmp_path, files).state == state
+
+
+@pytest.mark.parametrize(("later", "state"), [("", "needs"), ("def f(): import demo.gpu", "loads")])
+def test_a_module_that_waits_for_the_driver_beside_one_that_is_imported(tmp_path, later, state):
+    files = {
+        "demo/__init__.py": f"from . import _core\n{later}",
+        "demo/_core.so": extension("_core"),
+    }
+    files["demo/gpu.so"] = extension("gpu", "libcuda.so.1")
+    assert verdict_of(tmp_path, files).state == state

@@ -119,16 +119,17 @@ class Judge:
         elif not start.certain:  # any of them may be the one that is opened
             needed = (it for it in self._without_spares(named, lacking) if not _is_a_bridge(it))
             choices = {root: lacking[root] for root in needed}
-            builds = {_build_of(root) for root in named if root not in stuck}
-            only = (root for root in modules if root.suits_the_tag)
-            # That goes for a module that waits for the driver too, if it has no other build.
-            choices |= {
-                r: stuck[r] for r in only if r not in lacking and _build_of(r) not in builds
-            }
         elif set(using_cuda) <= lacking.keys() and not any(map(gpus.cuda_major, start.certain)):
             choices = {root: lacking[root] for root in using_cuda}  # it works, but never on a GPU
         else:
             choices = {}
+        # A module that waits for the driver counts too, if it may be chosen by a computed name.
+        builds = {_build_of(root) for root in named if root not in stuck}
+        for root in (
+            it for it in modules if it in stuck and it not in lacking and it.suits_the_tag
+        ):
+            if _build_of(root) not in builds and not (start.certain and root in start.guarded):
+                choices[root] = stuck[root]
         curable = {
             root: found for root, found in choices.items() if all(o.installer for o in found)
         }
