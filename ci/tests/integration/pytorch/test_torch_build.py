@@ -108,3 +108,44 @@ def test_real_releases_with_cuda_share_their_kernel_and_pass_verify(tmp_path):
     reader.load(library).unpack(tmp_path / "site")
     (code,) = tmp_path.glob("site/*/_gpu/*.so")
     assert len(binary_reader.read_path(code).exports) == 1  # a symbol for each distinct fatbin
+
+
+CMAKE = """\
+cmake_minimum_required(VERSION 3.26)
+project(twice CXX CUDA)
+find_package(Torch REQUIRED)
+add_library(ops SHARED ops.cpp kernel.cu)
+target_link_libraries(ops PRIVATE ${TORCH_LIBRARIES})
+install(TARGETS ops DESTINATION twice)
+"""
+FOR_CMAKE = """\
+[build-system]
+requires = ["scikit-build-core", "torch"]
+build-backend = "scikit_build_core.build"
+[project]
+name = "twice"
+version = "1.0"
+"""
+LOADS = """\
+import torch
+torch.ops.load_library(f"{__path__[0]}/libops.so")
+assert torch.ops.twice.twice(torch.ones(1)) == 2
+"""
+
+
+@pytest.mark.long
+def test_a_cmake_project_finds_each_release(tmp_path):
+    project = shutil.copytree(projects.PROJECTS / "twice", tmp_path / "project")
+    (project / "setup.py").unlink()
+    files = {"CMakeLists.txt": CMAKE, "pyproject.toml": FOR_CMAKE, "twice/__init__.py": LOADS}
+    for name, text in files.items():
+        (project / name).write_text(text)
+    options = ["--variants", "cu13", "-Dcuda:CMAKE_CUDA_ARCHITECTURES=90-real"]
+    adopted(project, *options, "--torch", "2.11,2.13")
+    support.splitwheel("build", "--verify", cwd=project)
+    (thin,) = project.glob("dist/twice-1.0-py3-none-*.whl")
+    assert sum(name.endswith("/libops.so") for name in reader.load(thin).members) == 2
+    (library,) = map(reader.load, project.glob("dist/libtwice_cu13-*.whl"))
+    library.unpack(tmp_path / "site")
+    (code,) = tmp_path.glob("site/*/_gpu/*.so")
+    assert len(binary_reader.read_path(code).exports) == 1
