@@ -42,7 +42,7 @@ def really_imported(source, a, b):
     return found
 
 
-@settings(max_examples=300, derandomize=True, deadline=None)
+@settings(max_examples=300)
 @given(st.lists(st.recursive(SIMPLE, compound, max_leaves=8), min_size=1, max_size=4))
 def test_always_and_sometimes_hold_for_every_real_run(tmp_path_factory, statements):
     body = textwrap.indent("\n".join(statements), "    ").format(*range(100))
