@@ -1,6 +1,7 @@
 """The Python axis: which wheels a project gets, and that every verb knows it."""
 
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -111,7 +112,7 @@ class TestAWheelForEachPython:
     def test_a_python_with_no_wheel_fails_verify(self, project):
         result = support.splitwheel("verify", project.out, "--python", "3.11", check=False)
         assert result.returncode == 1
-        assert "Python 3.11 of each-cpu" in result.stdout
+        assert re.search(r"each-cpu .*: Python 3\.11", result.stdout)
 
     def test_a_release_needs_them_all(self, project):
         def lacking(*wheels):
