@@ -15,7 +15,7 @@ rm highspy-1.16.1.tar.gz
 # HiGHS has machine code for no GPU after 8.6, and linking device code would drop its PTX.
 "$splitwheel" init --variants cpu,cu13 -Dcuda:SPLITWHEEL_WHOLE_PROGRAM=ON
 # OR-Tools ships a libhighs.so.1 too.
-# The test that is left out requires HiGHS to be linked statically.
+# The two tests that are left out require HiGHS to be linked statically.
 sed -i '/^default-variant/a private-sonames = ["highs"]\
-verify = { test-command = "pytest -k \x27not does_not_export_highs_symbols\x27", test-extras = ["test"] }' pyproject.toml
+verify = { test-command = "pytest -k \x27not does_not_export_highs_symbols and not no_separate_libhighs\x27", test-extras = ["test"] }' pyproject.toml
 "$splitwheel" build --python 3.11,3.14,3.14t --verify "$@"

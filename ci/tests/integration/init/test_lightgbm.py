@@ -30,6 +30,7 @@ def test_lightgbm_keeps_what_is_published_and_trains(tmp_path):
 
     ours, published = reader.load(thin), reader.load(support.download("lightgbm==4.7.0"))
     changed = set(metadata_lines(ours)) ^ set(metadata_lines(published))
+    changed = {line for line in changed if not line.startswith("License-File: vendored/libgomp")}
     assert {line for line in changed if "liblightgbm-" not in line} == {"Provides-Extra: cpu"}
     assert package_of(ours) == package_of(published)
 
