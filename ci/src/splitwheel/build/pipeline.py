@@ -198,8 +198,9 @@ class _Variant:
         self.lacking: set[Path] = set()
         self.run = uuid.uuid4().hex
         self._stage()
-        outputs = [folder.resolve() for folder in (options.out, options.debug_files) if folder]
-        self.sources = earlier.Sources.of(self.stage, self.checkout, outputs)
+        if target.project.thin.is_ordinary:  # only these are joined with earlier builds
+            outputs = [folder.resolve() for folder in (options.out, options.debug_files) if folder]
+            self.sources = earlier.Sources.of(self.stage, self.checkout, outputs)
         cache.remove(work.needs.folder)
         cache.remove(work.links)
         self.needed = options.wheelhouse.fetch(target.needs, target.platform, work.needs, progress)

@@ -20,9 +20,14 @@ from splitwheel_backend.model.projects import Package, Project
 class Stage:
     folder: Path
     project: Project  # the copy
-    untracked: list[Path]  # the checkout's files that were copied although git does not track them
     base: Path  # what `folder` is a copy of
     sources: list[Source]
+
+    @property
+    def untracked(self) -> list[Path]:
+        """The checkout's files that were copied although git does not track them."""
+        in_git = sources.checkouts_of(self.sources)
+        return [source.path for source in self.sources if in_git and not source.is_tracked]
 
 
 def stage(
@@ -66,12 +71,11 @@ def stage(
             copy.write_bytes(content)
     for checkout in checkouts:
         git.mirror(checkout, folder / checkout.relative_to(base))
-    untracked = [path for path, source in found.items() if checkouts and not source.is_tracked]
     staged = projects.load(folder / project.folder.relative_to(base))
     if any(map(_applies_gitignore, staged.sources)):
         for file in _gitignores_in_reach(project, files, progress):
             (folder / file.relative_to(base)).unlink()
-    return Stage(folder, staged, untracked, base, list(found.values()))
+    return Stage(folder, staged, base, list(found.values()))
 
 
 def _warn_of_lfs_pointers(files: Iterable[Path], progress: Progress) -> None:

@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 from splitwheel_backend.model import platforms
 from splitwheel_backend.model.errors import InputError
 from splitwheel_backend.split import (
-    library_wheel,
+    library_archive,
     nvidia_overlap,
     placement,
     pytorch,
@@ -165,7 +165,7 @@ class Distribution:
                     like = [source.wheel for source in library.sources]
                 name = self.naming.library(variant)
                 self.report.libraries.append(
-                    library_wheel.write(name, like, entries, requirements, out)
+                    library_archive.write(name, like, entries, requirements, out)
                 )
 
 
